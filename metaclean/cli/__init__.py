@@ -1,0 +1,61 @@
+"""The ``metaclean`` command.
+
+Each public module here is one command. Its ``register(commands)`` adds a parser whose
+``handler`` default takes the parsed options as keywords, and may return an exit status.
+Handlers import what they need, so that ``--help`` stays instant.
+"""
+
+import argparse
+import importlib
+import logging
+import pkgutil
+import sys
+from collections.abc import Sequence
+
+from metaclean import __version__
+from metaclean.errors import InputError
+from metaclean.runtime import log
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="metaclean", description="ICA denoising of fMRI.")
+    parser.add_argument("--version", action="version", version=f"metaclean {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in pkgutil.iter_modules(__path__):
+        if not module.name.startswith("_"):
+            importlib.import_module(f"{__name__}.{module.name}").register(commands)
+    return parser
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        return prefix + record.getMessage()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    options = vars(build_parser().parse_args(arguments))
+    messages = logging.StreamHandler(sys.stderr)
+    messages.setFormatter(_Formatter())
+    level = log.level
+    log.addHandler(messages)
+    log.setLevel(logging.WARNING if options.pop("quiet", False) else logging.INFO)
+    try:
+        return options.pop("handler")(**options) or 0
+    except (InputError, OSError) as error:
+        log.error("%s", error)
+        return 1
+    except MemoryError:
+        log.error("out of memory. Ask for more, or use a tighter mask.")
+        return 1
+    except KeyboardInterrupt:
+        log.error("interrupted.")
+        return 130
+    finally:
+        log.removeHandler(messages)
+        log.setLevel(level)
+
+
+def console() -> None:
+    sys.exit(main())

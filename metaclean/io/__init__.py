@@ -1,0 +1,1 @@
+"""Reading and writing files. Everything past this package works on arrays."""

@@ -1,0 +1,121 @@
+"""A seeded, resumable training loop with progress."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from metaclean.errors import InputError
+from metaclean.learning.model_file import read_model, write_model
+from metaclean.runtime import log, progress
+
+CHECKPOINT_SECONDS = 30.0
+
+
+def resolve_device(name: str) -> torch.device:
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise InputError("--device", f"got {name!r}", "Give cpu, cuda or cuda:N")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        remedy = "Use --device cpu, or install a CUDA build of torch"
+        raise InputError("--device", f"torch sees no GPU {name!r}", remedy)
+    return device
+
+
+def seed_everything(*keys: int) -> np.random.Generator:
+    """Seed torch from ``keys`` and return a numpy generator seeded from them too."""
+    if min(keys) < 0:
+        raise InputError("--seed", f"got {min(keys)}", "Give 0 or more")
+    rng = np.random.default_rng(keys)
+    torch.manual_seed(int(rng.integers(2**63)))
+    return rng
+
+
+def state_arrays(module: torch.nn.Module) -> dict[str, np.ndarray]:
+    return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
+
+
+def load_arrays(module: torch.nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
+    module.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()})
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where a loop saves itself. One written under other ``settings`` is not resumed."""
+
+    path: Path
+    settings: Mapping[str, Any]
+
+    @property
+    def key(self) -> str:
+        text = json.dumps(self.settings, sort_keys=True, default=str)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def save(self, step: int, module: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        tensors = {f"module/{name}": value for name, value in state_arrays(module).items()}
+        for index, state in optimizer.state_dict()["state"].items():
+            for name, value in state.items():
+                tensors[f"optimizer/{index}/{name}"] = value.cpu().numpy()
+        write_model(self.path, "checkpoint", tensors, {"step": step, "key": self.key})
+
+    def restore(self, module: torch.nn.Module, optimizer: torch.optim.Optimizer) -> int:
+        """Load the saved state, if there is one, and return the number of steps done."""
+        if not self.path.exists():
+            return 0
+        saved = read_model(self.path, "checkpoint")
+        if saved.metadata["key"] != self.key:
+            log.info("%s is from other data or settings: starting again", self.path)
+            return 0
+        weights: dict[str, np.ndarray] = {}
+        state: dict[int, dict[str, torch.Tensor]] = {}
+        for key, value in saved.tensors.items():
+            owner, name = key.split("/", 1)
+            if owner == "module":
+                weights[name] = value
+            else:
+                index, name = name.split("/")
+                state.setdefault(int(index), {})[name] = torch.tensor(value)
+        load_arrays(module, weights)
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+        log.info("Resuming from step %d", saved.metadata["step"])
+        return int(saved.metadata["step"])
+
+
+def training_steps(
+    description: str,
+    n_steps: int,
+    seed: int,
+    module: torch.nn.Module,
+    optimizer: torch.optim.Optimizer,
+    checkpoint: Checkpoint | None = None,
+) -> Iterator[tuple[int, np.random.Generator]]:
+    """Yield each step that is still to do, with its random generator.
+
+    Every step is seeded afresh, so a resumed run repeats an unbroken one, provided that the
+    learning rate is a function of the step.
+    """
+    first = checkpoint.restore(module, optimizer) if checkpoint else 0
+    saved_at = time.monotonic()
+    for step in progress(range(first, n_steps), description):
+        yield step, seed_everything(seed, step)
+        if checkpoint and (step + 1 == n_steps or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
+            checkpoint.save(step + 1, module, optimizer)
+            saved_at = time.monotonic()
+
+
+def set_cosine_rate(
+    optimizer: torch.optim.Optimizer, peak: float, step: int, n_steps: int, warm_up: float = 0.05
+) -> None:
+    """Rise linearly to ``peak`` over the ``warm_up`` share of the steps, then fall as a cosine."""
+    rise = min(1.0, (step + 1) / max(1.0, warm_up * n_steps))
+    for group in optimizer.param_groups:
+        group["lr"] = peak * rise * (1 + float(np.cos(np.pi * step / n_steps))) / 2
