@@ -1,3 +1,8 @@
 from .errors import InputError as InputError
+from .pipeline.cleaning import clean_run as clean_run
+from .pipeline.decomposing import decompose as decompose
+from .pipeline.demo import demo as demo
+from .pipeline.full_run import run as run
+from .pipeline.labelling import label as label
 
 __version__: str

@@ -1,1 +1,1 @@
-
+from .denoise import MetaClean as MetaClean

@@ -25,6 +25,11 @@ _SHARED: dict[str, dict[str, Any]] = {
         "metavar": "N",
         "help": "number of components; -N caps the automatic choice (default: at most 200)",
     },
+    "--engine": {
+        "choices": ["builtin", "fsl"],
+        "default": "builtin",
+        "help": "fsl calls an installed MELODIC (default: builtin)",
+    },
     "--model": {"type": Path, "metavar": "F", "help": "model file (default: the shipped one)"},
     "--head": {"metavar": "NAME", "help": "the model's classifier to use (default: its own)"},
     "--threshold": {

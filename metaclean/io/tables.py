@@ -89,16 +89,16 @@ class Table:
         return np.array([_numbers(self.path, line, [cell])[0] for line, cell in cells])
 
 
-def read_table(path: StrPath, required: Sequence[str]) -> Table:
-    """Read a table whose header is the first row that names every ``required`` column."""
+def read_table(path: StrPath, required: Sequence[str], *alternatives: Sequence[str]) -> Table:
+    """Read a table whose header names every ``required`` column, or all of one alternative."""
     text = read_text(path)
-    wanted = {column_key(name) for name in required}
+    wanted = [set(map(column_key, names)) for names in (required, *alternatives)]
     head = "\n".join([line for line in text.split("\n") if line.strip()][:MAX_TITLE_ROWS])
     candidates = [
         (len(cells), separator, cells)
         for separator in _SEPARATORS
         for _, cells in _split(path, head, separator)
-        if wanted <= set(map(column_key, cells))
+        if any(names <= set(map(column_key, cells)) for names in wanted)
     ]
     if not candidates:
         cause = f"no header row names the columns {', '.join(required)}"

@@ -1,0 +1,1 @@
+"""Labelling components as signal or noise with the three-branch network."""

@@ -1,0 +1,150 @@
+"""What the network sees: maps in millimetres and time courses in seconds.
+
+Nothing here depends on voxel size, axis order, TR, intensity units or a map's sign.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from nibabel.orientations import io_orientation
+
+from metaclean.masking import tissue_level
+from metaclean.structures import Decomposition, Grid
+
+GRID_SHAPE = (44, 52, 40)
+GRID_MM = 4.0
+SAMPLE_SECONDS = 1.0
+SERIES_LENGTH = 1024
+_PEAK_Z = 2.5
+_DARK, _BRIGHT = 0.15, 0.45  # shares of the tissue's intensity that bound the brain's edge
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """One run's components. Either the maps or the series may be missing.
+
+    anatomy: (2, x, y, z), the brain mask and the mean image.
+    maps: (components, 2, x, y, z), each map and its peaks.
+    series: (components, 2, seconds), each time course and the run's jumps.
+    """
+
+    anatomy: np.ndarray | None
+    maps: np.ndarray | None
+    series: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(next(part for part in (self.maps, self.series) if part is not None))
+
+
+class Resampler:
+    """From a run's grid to the network's, which is RAS, centred on the brain and anti-aliased.
+
+    Axes follow the nearest voxel axes rather than the scanner's, so slices stay planes.
+    """
+
+    def __init__(self, grid: Grid, brain: np.ndarray) -> None:
+        self._weights = []
+        orientation = io_orientation(grid.affine)
+        self._world_axes = orientation[:, 0].astype(int)
+        for axis, (size, voxel_mm) in enumerate(zip(grid.shape, grid.voxel_mm, strict=True)):
+            profile = brain.sum(axis=tuple({0, 1, 2} - {axis}), dtype=float)
+            centre = profile @ np.arange(size) / profile.sum()
+            n_target = GRID_SHAPE[self._world_axes[axis]]
+            target = (np.arange(n_target) - (n_target - 1) / 2) * GRID_MM * orientation[axis, 1]
+            reach = max(GRID_MM, voxel_mm)
+            pad = int(reach / voxel_mm) + 1
+            source = (np.arange(-pad, size + pad) - centre) * voxel_mm
+            tent = np.maximum(1 - np.abs(target[:, None] - source) / reach, 0)
+            tent /= np.maximum(tent.sum(axis=1, keepdims=True), 1e-6)
+            self._weights.append(tent[:, pad:-pad].astype(np.float32))
+
+    def to_network(self, volume: np.ndarray) -> np.ndarray:
+        return _apply(self._weights, volume).transpose(np.argsort(self._world_axes))
+
+    def to_run(self, volume: np.ndarray) -> np.ndarray:
+        back = [w.T / np.maximum(w.sum(axis=0)[:, None], 1e-6) for w in self._weights]
+        return _apply(back, volume.transpose(self._world_axes))
+
+
+def _apply(weights: list[np.ndarray], volume: np.ndarray) -> np.ndarray:
+    along_x, along_y, along_z = weights
+    planes = volume.T  # masked arrays unpack with x fastest, so this is contiguous
+    planes = (along_z @ planes.reshape(len(planes), -1)).reshape(-1, *planes.shape[1:])
+    return (along_y @ planes @ along_x.T).T
+
+
+def _soft_brain(decomposition: Decomposition) -> tuple[np.ndarray, np.ndarray]:
+    """Per voxel: how surely it is brain, and its intensity relative to tissue.
+
+    Taking the edge from the intensity makes a loose mask look like a tight one.
+    """
+    mean = decomposition.mean
+    if -mean.min() >= 0.5 * mean.max():  # demeaned data shows no anatomy
+        return np.ones_like(mean), np.ones_like(mean)
+    relative = np.clip(mean / tissue_level(mean), 0, 2)
+    return np.clip((relative - _DARK) / (_BRIGHT - _DARK), 0, 1), relative
+
+
+def resampler_for(decomposition: Decomposition) -> Resampler:
+    mask = decomposition.mask
+    return Resampler(mask.grid, mask.place(_soft_brain(decomposition)[0]))
+
+
+def spatial_inputs(decomposition: Decomposition) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The anatomy, the maps, and the sign that made each map's heavier tail positive."""
+    mask, resampler = decomposition.mask, resampler_for(decomposition)
+
+    def resampled(values: np.ndarray) -> np.ndarray:
+        return resampler.to_network(mask.place(values))
+
+    brain, relative = _soft_brain(decomposition)
+    anatomy = np.stack([resampled(brain), resampled(relative)])
+    inside = anatomy[0] >= 0.8 * anatomy[0].max()
+    visible = np.clip(relative / _DARK, 0, 1)  # air and skull that a loose mask lets in fade out
+    maps = np.empty((len(decomposition), 2, *GRID_SHAPE), np.float32)
+    signs = np.ones(len(decomposition), np.float32)
+    for index, z in enumerate(decomposition.maps):
+        z = z * visible
+        smooth, peaks = resampled(z), resampled(np.maximum(np.abs(z) - _PEAK_Z, 0))
+        values = smooth[inside]
+        signs[index] = 1 if (values * values) @ values >= 0 else -1
+        # Averaging shrinks the background of unsmoothed maps most; restoring it evens them out.
+        background = 1.4826 * np.median(np.abs(values[::3]))
+        scale = signs[index] / (max(background, 0.25) if background > 0.05 else 1)
+        maps[index] = np.arcsinh(smooth * np.float32(scale / 3)), np.arcsinh(peaks)
+    return anatomy, maps, signs
+
+
+def _to_seconds(columns: np.ndarray, t_r: float) -> np.ndarray:
+    """Fourier resampling. Power too fast for the new rate moves into its top octave."""
+    n_in, n_out = len(columns), max(4, round(len(columns) * t_r / SAMPLE_SECONDS))
+    spectrum = np.fft.rfft(np.concatenate([columns, columns[::-1]]), axis=0)
+    if n_out < n_in:
+        power = np.abs(spectrum) ** 2
+        top = slice(n_out // 2, n_out)
+        spectrum[top] *= np.sqrt(power[top.start :].sum(axis=0) / (power[top].sum(axis=0) + 1e-12))
+    return np.fft.irfft(spectrum, 2 * n_out, axis=0)[:n_out] * (n_out / n_in)
+
+
+def temporal_inputs(mixing: np.ndarray, t_r: float) -> np.ndarray:
+    """Each standardised time course, beside how much all of them jump at each moment.
+
+    The jumps stand in for head motion, which a MELODIC folder does not hold.
+    """
+    courses = (mixing - mixing.mean(axis=0)) / np.maximum(mixing.std(axis=0), 1e-12)
+    steps = np.diff(courses, axis=0, prepend=courses[1:2]) ** 2
+    jumps = (steps / np.maximum(steps.mean(axis=0), 1e-12)).mean(axis=1)
+    resampled = _to_seconds(np.column_stack([courses, np.log(jumps + 0.1)]), t_r).T
+    return np.stack(np.broadcast_arrays(resampled[:-1], resampled[-1]), axis=1).astype(np.float32)
+
+
+def window(length: int, start: int = 0) -> np.ndarray:
+    """``SERIES_LENGTH`` indices into ``length`` samples, which run back and forth to fill it."""
+    phase = (np.arange(SERIES_LENGTH) + start) % (2 * length)
+    return np.minimum(phase, 2 * length - 1 - phase)
+
+
+def network_inputs(decomposition: Decomposition) -> Inputs:
+    anatomy, maps, signs = spatial_inputs(decomposition)
+    series = temporal_inputs(decomposition.steady_mixing * signs, decomposition.t_r)
+    return Inputs(anatomy, maps, series)

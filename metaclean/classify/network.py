@@ -1,0 +1,149 @@
+"""The feature extractor: residual CNNs on the map, the time course and its wavelet image,
+joined by fusion gates (Lim et al., 2024), and one linear classifier per dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from metaclean.classify.wavelets import MorletBank
+
+BRANCHES = ("map", "series", "wavelet")
+WIDTH = 32
+_CONV: dict[int, Any] = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
+_NORM: dict[int, Any] = {1: nn.BatchNorm1d, 2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """``volumes`` (n, 4, x, y, z) belong to the first n components; ``series`` is
+    (components, 2, time), and ignored where ``has_series`` is false."""
+
+    volumes: Tensor
+    series: Tensor
+    has_series: Tensor
+
+    @property
+    def present(self) -> Tensor:
+        """(components, branches): 1 where the branch has an input."""
+        has_map = torch.arange(len(self.series), device=self.series.device) < len(self.volumes)
+        return torch.stack([has_map, self.has_series, self.has_series], 1).to(self.series.dtype)
+
+
+def _convolution(dims: int, n_in: int, n_out: int, size: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        _CONV[dims](n_in, n_out, size, stride, size // 2, bias=False), _NORM[dims](n_out)
+    )
+
+
+def _pooled(features: Tensor) -> Tensor:
+    flat = features.flatten(2)
+    return torch.cat([flat.mean(2), flat.amax(2)], 1)
+
+
+def _reweighted(features: Tensor, logits: Tensor) -> Tensor:
+    return features * 2 * logits.sigmoid().reshape(*logits.shape, *[1] * (features.ndim - 2))
+
+
+def _gate(n_in: int, n_out: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(n_in, WIDTH), nn.ReLU(), nn.Linear(WIDTH, n_out))
+
+
+class Residual(nn.Module):
+    def __init__(self, dims: int, stride: int) -> None:
+        super().__init__()
+        size = 5 if dims == 1 else 3
+        self.stride = stride
+        self.first = _convolution(dims, WIDTH, WIDTH, size, stride)
+        self.second = _convolution(dims, WIDTH, WIDTH, size)
+
+    def forward(self, features: Tensor) -> Tensor:
+        skip = features[(..., *[slice(None, None, self.stride)] * (features.ndim - 2))]
+        return (skip + self.second(self.first(features).relu())).relu()
+
+
+class SpatialAttention(nn.Module):
+    def __init__(self, dims: int) -> None:
+        super().__init__()
+        self.weigh = _CONV[dims](2, 1, 3, padding=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        summary = torch.stack([features.mean(1), features.amax(1)], 1)
+        return features * 2 * self.weigh(summary).sigmoid()
+
+
+class Branch(nn.Module):
+    def __init__(self, dims: int, n_channels: int, strides: Sequence[int]) -> None:
+        super().__init__()
+        size = 7 if dims == 1 else 3
+        self.stem = nn.Sequential(
+            _convolution(dims, n_channels, WIDTH // 2, size, 2),
+            nn.ReLU(),
+            _convolution(dims, WIDTH // 2, WIDTH, size, 2),
+            nn.ReLU(),
+        )
+        self.blocks = nn.ModuleList(Residual(dims, stride) for stride in strides)
+        self.channel_gate = _gate(2 * WIDTH, WIDTH)
+        self.attention = nn.ModuleList(SpatialAttention(dims) for _ in strides[1:])
+        self.summary = nn.Linear(2 * WIDTH, WIDTH)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """The stem and the first two blocks, which need no other branch."""
+        features = self.blocks[1](self.blocks[0](self.stem(inputs)))
+        return self.attention[0](_reweighted(features, self.channel_gate(_pooled(features))))
+
+
+class Extractor(nn.Module):
+    """Components -> (components, branches, WIDTH) features, zero for a missing input."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.wavelets = MorletBank()
+        shapes = ((3, 4, (1, 2, 1, 1)), (1, 2, (2, 2, 2, 1)), (2, 1, (2, 2, 1, 1)))
+        self.branches = nn.ModuleDict(
+            {name: Branch(*shape) for name, shape in zip(BRANCHES, shapes, strict=True)}
+        )
+        self.fusion = nn.ModuleList(_gate(6 * WIDTH, 3 * WIDTH) for _ in range(2))
+
+    def forward(self, batch: Batch) -> Tensor:
+        inputs = (batch.volumes, batch.series.asinh(), self.wavelets(batch.series[:, 0]))
+        branches: list[Any] = list(self.branches.values())
+        present = batch.present[..., None]
+        maps = {i: branches[i](values) for i, values in enumerate(inputs) if len(values)}
+
+        def gathered(rows: dict[int, Tensor]) -> Tensor:
+            empty = rows[1][:0]
+            filled = [rows.get(index, empty) for index in range(len(BRANCHES))]
+            padded = [nn.functional.pad(r, (0, 0, 0, len(present) - len(r))) for r in filled]
+            return torch.stack(padded, 1) * present
+
+        for stage, fusion in enumerate(self.fusion, start=1):
+            maps = {i: branches[i].blocks[stage + 1](m) for i, m in maps.items()}
+            pooled = gathered({i: _pooled(m) for i, m in maps.items()})
+            gates = fusion(pooled.flatten(1)).unflatten(1, (len(BRANCHES), WIDTH))
+            maps = {
+                i: branches[i].attention[stage](_reweighted(m, gates[: len(m), i]))
+                for i, m in maps.items()
+            }
+        return gathered({i: branches[i].summary(_pooled(m)) for i, m in maps.items()})
+
+
+class Network(nn.Module):
+    """An extractor with its classifiers. ``heads`` is (classifiers, branches, WIDTH + 1)."""
+
+    def __init__(self, n_heads: int = 1) -> None:
+        super().__init__()
+        self.extractor = Extractor()
+        self.heads = nn.Parameter(0.1 * torch.randn(len(BRANCHES), WIDTH + 1).repeat(n_heads, 1, 1))
+
+
+def branch_logits(features: Tensor, head: Tensor) -> Tensor:
+    """Each branch's log-odds of signal. ``head`` is one classifier, or one per component."""
+    return (features * head[..., :-1]).sum(-1) + head[..., -1]
+
+
+def joint_logit(votes: Tensor, present: Tensor) -> Tensor:
+    """The mean log-odds of the branches that have an input: linear in all the features."""
+    return (votes * present).sum(-1) / present.sum(-1)

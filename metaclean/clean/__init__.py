@@ -1,0 +1,1 @@
+"""Removing noise components and confounds from a run, on arrays."""

@@ -1,0 +1,150 @@
+"""One joint model of noise components and confounds, so that no step undoes another."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaclean.clean.regressors import standardise
+from metaclean.errors import InputError
+
+MODES = ("soft", "aggressive")
+_RANK_TOLERANCE = 1e-6
+
+Block = tuple[slice, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseModel:
+    """Cleaning is ``Y - regressors @ (estimator @ Y)``, with Y as (volumes, voxels).
+
+    Both are zero outside ``fitted``, so those volumes pass through unchanged.
+    ``lost`` counts the degrees of freedom by cause.
+    """
+
+    regressors: np.ndarray
+    estimator: np.ndarray
+    fitted: np.ndarray
+    lost: dict[str, int]
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return int(self.fitted.sum()) - sum(self.lost.values())
+
+
+def _basis(columns: np.ndarray) -> np.ndarray:
+    left, singular, _ = np.linalg.svd(columns, full_matrices=False)
+    return left[:, singular > _RANK_TOLERANCE * np.sqrt(len(columns))]
+
+
+def build_noise_model(
+    mixing: np.ndarray,
+    noise: np.ndarray,
+    mode: str = "soft",
+    confounds: Mapping[str, np.ndarray] | None = None,
+    fitted: np.ndarray | None = None,
+) -> NoiseModel:
+    """Model the ``noise`` columns of ``mixing`` and each group of ``confounds``, on ``fitted`` rows.
+
+    Confounds are removed whole, from the data and from the time courses A. Then soft cleaning is
+    Y - A_n (A⁺Y)_n and aggressive cleaning Y - A_n A_n⁺ Y. Voxel means are kept.
+    """
+    if mode not in MODES:
+        raise InputError("--mode", f"got {mode!r}", "Give soft or aggressive")
+    fitted = np.ones(len(mixing), bool) if fitted is None else fitted
+    n_fitted = int(fitted.sum())
+    basis, lost = np.empty((n_fitted, 0)), {}
+    for name, columns in (confounds or {}).items():
+        group = standardise(columns[fitted].astype(float))
+        added = _basis(group - basis @ (basis.T @ group))
+        basis, lost[name] = np.hstack([basis, added]), added.shape[1]
+    lost["noise components"] = int(noise.sum())
+
+    courses = standardise(mixing[fitted].astype(float))
+    courses -= basis @ (basis.T @ courses)
+    kept = int((~noise).sum()) if mode == "soft" and noise.any() else 0
+    if sum(lost.values()) + kept + 1 >= n_fitted:
+        counts = {**lost, "signal components": kept, "mean": 1}
+        parts = ", ".join(f"{name}: {count}" for name, count in counts.items() if count)
+        cause = f"{sum(counts.values())} regressors ({parts}) for {n_fitted} volumes"
+        remedy = "Use fewer confounds or components (--dim), or less filtering"
+        raise InputError("the regression", f"{cause} leave no degrees of freedom", remedy)
+    if mode == "soft":
+        if noise.any() and _basis(courses).shape[1] - _basis(courses[:, ~noise]).shape[1] == 0:
+            cause = "the noise time courses only repeat the signal ones or the confounds"
+            raise InputError("the regression", cause, "Check the labels and the confounds")
+        unmixing = np.linalg.pinv(courses, _RANK_TOLERANCE)[noise]
+    else:
+        unmixing = np.linalg.pinv(courses[:, noise], _RANK_TOLERANCE)
+
+    regressors = np.zeros((len(mixing), basis.shape[1] + len(unmixing)), np.float32)
+    estimator = np.zeros(regressors.shape[::-1], np.float32)
+    regressors[fitted] = np.hstack([basis, courses[:, noise]])
+    estimator[:, fitted] = np.vstack([basis.T, unmixing])
+    return NoiseModel(regressors, estimator, fitted, lost)
+
+
+class Regression:
+    """Applies a model in two passes over blocks of volumes, so that a run need not be in memory.
+
+    Voxels with a non-finite value come out as 0.
+    """
+
+    def __init__(self, model: NoiseModel, blocks: Iterable[Block]) -> None:
+        self.model = model
+        for volumes, block in _batched(blocks):
+            if volumes.start == 0:
+                # Offsets from one volume keep float32 exact where the mean is large.
+                self._origin = block[0].copy()
+                self._weights = np.zeros((len(model.estimator), block.shape[1]), np.float32)
+                self._broken = np.zeros(block.shape[1], bool)
+                self._before, self._after = np.zeros((2, 2, block.shape[1]))
+            with np.errstate(invalid="ignore"):
+                offsets = block - self._origin
+                self._weights += model.estimator[:, volumes] @ offsets
+                self._broken |= ~np.isfinite(offsets.sum(axis=0))
+                self._add_moments(self._before, volumes, offsets)
+        self._weights[:, self._broken] = self._origin[self._broken] = 0
+
+    def clean(self, blocks: Iterable[Block]) -> Iterator[np.ndarray]:
+        for volumes, block in _batched(blocks):
+            cleaned = self.model.regressors[volumes] @ self._weights
+            np.subtract(block, cleaned, out=cleaned)
+            cleaned[:, self._broken] = 0
+            self._add_moments(self._after, volumes, cleaned - self._origin)
+            yield cleaned
+
+    def variance_removed(self, voxels: np.ndarray | slice = slice(None)) -> float:
+        """The share of the variance in ``voxels`` that ``clean``, once run, took out."""
+        before, after = (
+            np.where(self._broken, 0, squares - sums**2 / self.model.fitted.sum())[voxels].sum()
+            for sums, squares in (self._before, self._after)
+        )
+        return float(1 - after / before) if before > 0 else 0.0
+
+    def _add_moments(self, moments: np.ndarray, volumes: slice, offsets: np.ndarray) -> None:
+        fitted = self.model.fitted[volumes]
+        rows = offsets if fitted.all() else offsets[fitted]
+        moments[0] += rows.sum(axis=0)
+        moments[1] += np.einsum("ij,ij->j", rows, rows)
+
+
+def _batched(blocks: Iterable[Block], n_rows: int = 48) -> Iterator[Block]:
+    """Regroup blocks into about ``n_rows`` volumes: enough for BLAS, little enough for memory."""
+    pending: list[np.ndarray] = []
+    start = stop = 0
+    for _, block in blocks:
+        for first in range(0, len(block), n_rows):
+            pending.append(block[first : first + n_rows])
+            stop += len(pending[-1])
+            if stop - start >= n_rows:
+                yield slice(start, stop), pending[0] if len(pending) == 1 else np.vstack(pending)
+                pending, start = [], stop
+    if pending:
+        yield slice(start, stop), np.vstack(pending)
+
+
+def remove_noise(model: NoiseModel, series: np.ndarray) -> np.ndarray:
+    """Clean a (volumes, voxels) array."""
+    blocks = [(slice(0, len(series)), series.astype(np.float32, copy=False))]
+    return np.vstack(list(Regression(model, blocks).clean(blocks)))

@@ -1,0 +1,33 @@
+"""Confound regressors, each as (volumes, columns)."""
+
+import numpy as np
+
+from metaclean.errors import InputError
+
+_HEAD_RADIUS_MM = 50.0
+
+
+def standardise(columns: np.ndarray) -> np.ndarray:
+    centred = columns - columns.mean(axis=0)
+    return centred / np.maximum(centred.std(axis=0), 1e-12)
+
+
+def expand_motion(motion: np.ndarray) -> np.ndarray:
+    """FIX's 24 regressors: the parameters, their backward differences, and the squares of both."""
+    linear = standardise(np.hstack([motion, np.diff(motion, axis=0, prepend=motion[:1])]))
+    return np.hstack([linear, standardise(linear**2)])
+
+
+def cosine_drifts(n_volumes: int, t_r: float, cutoff: float) -> np.ndarray:
+    """The discrete cosines whose period is at least ``cutoff`` seconds."""
+    if not cutoff > 2 * t_r:
+        remedy = f"Give a period in seconds, above twice the TR ({2 * t_r:g}); 100 is usual"
+        raise InputError("--highpass", f"got {cutoff:g}", remedy)
+    orders = np.arange(1, int(2 * n_volumes * t_r / cutoff) + 1)
+    return np.cos(np.pi * np.outer(np.arange(n_volumes) + 0.5, orders) / n_volumes)
+
+
+def framewise_displacement(motion: np.ndarray) -> np.ndarray:
+    """Power's FD in mm, from motion in FSL's order."""
+    steps = np.abs(np.diff(motion, axis=0, prepend=motion[:1]))
+    return _HEAD_RADIUS_MM * steps[:, :3].sum(axis=1) + steps[:, 3:].sum(axis=1)

@@ -1,0 +1,1 @@
+"""Probabilistic ICA (Beckmann and Smith, 2004), on arrays."""

@@ -1,0 +1,206 @@
+"""NIfTI and Analyze images, streamed a few volumes at a time so that none is held unmasked."""
+
+import math
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+
+from metaclean.errors import InputError, StrPath
+from metaclean.io.atomic import atomic_file
+from metaclean.structures import Grid, Mask
+
+MAX_VOXELS = 400**3
+MAX_VOLUMES = 20_000
+BLOCK_VALUES = 2**22
+SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
+_MM_PER_UNIT = {"meter": 1e3, "micron": 1e-3}
+_BEST_GZIP_RATIO = 1100  # deflate cannot shrink anything further
+
+Block = tuple[slice, np.ndarray]  # which volumes, and their values as (volumes, voxels)
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFile:
+    """An image whose header has been checked and whose data is still on disk."""
+
+    path: Path
+    image: Any
+    grid: Grid
+    n_volumes: int
+
+    @property
+    def units(self) -> tuple[str, str]:
+        return _units(self.image.header)
+
+    def blocks(self, mask: Mask | None = None) -> Iterator[Block]:
+        """Yield the volumes in float32: the voxels of ``mask``, or all of them in file order."""
+        proxy, n_voxels = self.image.dataobj, math.prod(self.grid.shape)
+        with _reading(self.path), _open(Path(proxy.file_like), "rb") as file:
+            file.seek(proxy.offset)
+            for volumes in block_slices(self.n_volumes, n_voxels):
+                size = (volumes.stop - volumes.start) * n_voxels * proxy.dtype.itemsize
+                raw = file.read(size)
+                if len(raw) < size:
+                    raise EOFError
+                stored = np.frombuffer(raw, proxy.dtype).reshape(-1, n_voxels)
+                values = (stored if mask is None else stored.take(mask.index, axis=1)).astype("f4")
+                if (proxy.slope, proxy.inter) != (1, 0):
+                    values = values * np.float32(proxy.slope) + np.float32(proxy.inter)
+                yield volumes, values
+            file.read(1)  # gzip verifies its checksum only at the end
+
+    def read(self, mask: Mask) -> np.ndarray:
+        """The masked values as (volumes, voxels)."""
+        values = np.empty((self.n_volumes, len(mask)), np.float32)
+        for volumes, block in self.blocks(mask):
+            values[volumes] = block
+        return values
+
+    def read_volume(self) -> np.ndarray:
+        """The only volume, as (x, y, z)."""
+        if self.n_volumes != 1:
+            raise InputError(self.path, f"holds {self.n_volumes} volumes", "Give a 3D image")
+        [(_, values)] = self.blocks()
+        return values.reshape(self.grid.shape, order="F")
+
+    def require_grid(self, other: "ImageFile") -> None:
+        if not self.grid.matches(other.grid):
+            cause = f"its grid ({self.grid}) is not that of {other.path} ({other.grid})"
+            raise InputError(self.path, cause, "Give an image in the same space, or resample it")
+
+
+def block_slices(n_volumes: int, n_voxels: int) -> Iterator[slice]:
+    step = max(1, BLOCK_VALUES // n_voxels)
+    return (slice(start, min(start + step, n_volumes)) for start in range(0, n_volumes, step))
+
+
+def open_image(path: StrPath) -> ImageFile:
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(path, "no such image file", "Check the path")
+    with _reading(path):
+        image: Any = nib.load(path)
+        if not isinstance(image, nib.AnalyzeImage) or path.suffix in (".bz2", ".zst"):
+            raise InputError(path, "not a NIfTI or Analyze volume", "Give a .nii or .nii.gz file")
+        _check_size(path, image.dataobj)
+        affine = np.array(image.affine, float)
+        affine[:3] *= _MM_PER_UNIT.get(_units(image.header)[0], 1.0)
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise InputError(path, "its affine is singular", "Repair the header's sform or qform")
+    grid = Grid(tuple(map(int, image.shape[:3])), affine)
+    return ImageFile(path, image, grid, math.prod(map(int, image.shape[3:])))
+
+
+def read_mask(path: StrPath, like: ImageFile) -> Mask:
+    file = open_image(path)
+    file.require_grid(like)
+    volume = file.read_volume() > 0
+    if not volume.any():
+        raise InputError(path, "the mask is empty", "Give a mask that covers the brain")
+    return Mask(like.grid, volume)
+
+
+def check_image_name(path: StrPath) -> None:
+    if not str(path).endswith((".nii", ".nii.gz")):
+        raise InputError(path, "not a NIfTI file name", "End it in .nii.gz or .nii")
+
+
+def write_image(
+    path: StrPath,
+    like: ImageFile,
+    blocks: Iterable[np.ndarray],
+    n_volumes: int | None,
+    mask: Mask | None = None,
+    t_r: float | None = None,
+) -> None:
+    """Write (volumes, voxels) blocks in float32 with ``like``'s geometry and units.
+
+    ``n_volumes`` is None for a 3D image. Without a ``mask``, the blocks hold every voxel.
+    """
+    check_image_name(path)
+    header = _output_header(like, n_volumes, t_r)
+    with atomic_file(path) as partial, _open(partial, "wb") as file:
+        header.write_to(file)
+        file.write(bytes(int(header.get_data_offset()) - file.tell()))
+        volume = np.zeros(math.prod(like.grid.shape), np.float32)
+        for block in blocks:
+            for values in block:
+                volume[slice(None) if mask is None else mask.index] = values
+                file.write(volume.data)
+
+
+def _output_header(like: ImageFile, n_volumes: int | None, t_r: float | None) -> Any:
+    source = like.image
+    kind = nib.Nifti2Image if isinstance(source.header, nib.Nifti2Header) else nib.Nifti1Image
+    shape = like.grid.shape + (() if n_volumes is None else (n_volumes,))
+    placeholder = np.broadcast_to(np.float32(0), shape)
+    header: Any = kind(placeholder, source.affine, source.header.as_byteswapped("=")).header
+    header.extensions.clear()  # AFNI's describe the old data type and scaling
+    header.set_data_dtype(np.float32)
+    header.set_slope_inter(1, 0)
+    header["cal_min"] = header["cal_max"] = 0
+    if t_r is not None:
+        space, time = like.units
+        time = time if time in SECONDS_PER_UNIT else "sec"
+        header.set_xyzt_units(space, time)
+        header["pixdim"][4] = t_r / SECONDS_PER_UNIT[time]
+    return header
+
+
+def _units(header: Any) -> tuple[str, str]:
+    return header.get_xyzt_units() if isinstance(header, nib.Nifti1Header) else ("mm", "unknown")
+
+
+def _check_size(path: Path, proxy: Any) -> None:
+    shape = tuple(map(int, proxy.shape))
+    claim = f"the header gives the shape {'x'.join(map(str, shape))}"
+    if len(shape) < 3 or min(shape) < 1 or sum(size > 1 for size in shape[3:]) > 1:
+        raise InputError(path, claim, "Give a 3D or 4D image")
+    if proxy.dtype.kind not in "iuf":
+        raise InputError(path, f"holds {proxy.dtype} values", "Give a magnitude image")
+    if math.prod(shape[:3]) > MAX_VOXELS or math.prod(shape[3:]) > MAX_VOLUMES:
+        limit = f"over the limit of {MAX_VOXELS:,} voxels by {MAX_VOLUMES:,} volumes"
+        raise InputError(path, f"{claim}, {limit}", "Check the file, or crop it")
+    data = Path(proxy.file_like)
+    capacity = data.stat().st_size * (_BEST_GZIP_RATIO if _is_gzip(data) else 1)
+    if math.prod(shape) * proxy.dtype.itemsize > capacity:
+        raise EOFError
+
+
+def _is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _open(path: Path, mode: str) -> Any:
+    return igzip.IGzipFile(path, mode, 1, mtime=0) if _is_gzip(path) else path.open(mode)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except EOFError as error:
+        cause = "truncated: it holds less data than its header promises"
+        raise InputError(path, cause, "Copy or make it again") from error
+    except (
+        ImageFileError,
+        HeaderDataError,
+        OSError,
+        KeyError,
+        ValueError,
+        zlib.error,
+        isal_zlib.error,
+    ) as error:
+        cause = f"not a readable image ({error})"
+        raise InputError(path, cause, "Check the path, or copy it again") from error

@@ -1,0 +1,153 @@
+"""MELODIC folders: ours, FSL's, and the one inside a FEAT folder."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metaclean import __version__
+from metaclean.errors import InputError, StrPath
+from metaclean.io import names
+from metaclean.io.atomic import write_json, write_text
+from metaclean.io.images import ImageFile, open_image, read_mask, write_image
+from metaclean.io.predictions import protect_edited_labels
+from metaclean.io.tables import read_json, read_matrix, read_text
+from metaclean.io.timing import TR_REMEDY, checked_tr, find_tr
+from metaclean.runtime import log
+from metaclean.structures import Decomposition, Mask
+
+FORMAT_VERSION = 1
+MAX_COMPONENTS = 2000
+FEAT_ICA = "filtered_func_data.ica"
+_OWN_FILES = {
+    *(f"{name}.nii.gz" for name in ("melodic_IC", "mask", "mean")),
+    *("melodic_mix", "melodic_FTmix", "melodic_ICstats", "log.txt", names.ICA_RECORD),
+}
+
+
+def find_ica_dir(path: StrPath) -> Path:
+    """The MELODIC folder that ``path`` is, or that it holds as a FEAT folder."""
+    for folder in (Path(path), Path(path) / FEAT_ICA):
+        if (folder / "melodic_mix").is_file():
+            return folder
+    cause = "holds no melodic_mix" if Path(path).is_dir() else "no such folder"
+    raise InputError(path, cause, f"Give a MELODIC folder, or a FEAT folder with {FEAT_ICA}")
+
+
+def find_image(folder: Path, stem: str) -> Path | None:
+    paths = (folder / f"{stem}{extension}" for extension in (".nii.gz", ".nii", ".img", ".img.gz"))
+    return next((path for path in paths if path.is_file()), None)
+
+
+def read_mixing(path: Path) -> np.ndarray:
+    """Time courses as (volumes, components), from a MELODIC folder or a text file."""
+    path = path / "melodic_mix" if path.is_dir() else path
+    mixing = read_matrix(path)[0].astype(np.float32)
+    if mixing.shape[1] > MAX_COMPONENTS:
+        cause = f"{mixing.shape[1]} components is over the limit of {MAX_COMPONENTS}"
+        raise InputError(path, cause, "Decompose again with fewer")
+    if not np.isfinite(mixing).all() or not np.ptp(mixing, axis=0).all():
+        raise InputError(path, "a time course is constant or has missing values", "Run ICA again")
+    return mixing
+
+
+def read_record(ica_dir: Path) -> dict[str, Any]:
+    """How we made the folder; empty for a folder made by FSL."""
+    path = ica_dir / names.ICA_RECORD
+    record = read_json(path) if path.is_file() else {}
+    if record.get("format_version", 0) > FORMAT_VERSION:
+        cause = f"written in format {record['format_version']}"
+        raise InputError(path, cause, "Upgrade metaclean to read it")
+    return record
+
+
+def find_folder_tr(ica_dir: Path, t_r: float | None = None) -> float | None:
+    """The TR from ``t_r``, the folder's log, or the FEAT folder around it.
+
+    The header of melodic_IC is never asked: it says 1 whatever the TR was.
+    """
+    feat_dir = ica_dir.resolve().parent
+    is_feat = ica_dir.resolve().name == FEAT_ICA
+    texts = [(ica_dir / "log.txt", r"--tr[= ](\S+)")]
+    texts += [(feat_dir / "design.fsf", r"set fmri\(tr\)\s+(\S+)")] if is_feat else []
+    for path, pattern in texts:
+        if path.is_file() and (match := re.search(pattern, read_text(path))):
+            if t_r is None:
+                return checked_tr(match[1], path)
+            if not re.fullmatch(rf"{re.escape(f'{t_r:g}')}\.?0*", match[1]):
+                log.warning("Using a TR of %g s, but %s says %s", t_r, path, match[1])
+    if t_r is not None:
+        return checked_tr(t_r, "--tr")
+    bold = find_image(feat_dir, "filtered_func_data") if is_feat else None
+    return find_tr(open_image(bold)) if bold else None
+
+
+def read_decomposition(path: StrPath, t_r: float | None = None) -> Decomposition:
+    ica_dir = find_ica_dir(path)
+    read_record(ica_dir)
+    t_r = find_folder_tr(ica_dir, t_r)
+    if t_r is None:
+        raise InputError(ica_dir, "no repetition time (TR) in its log.txt", TR_REMEDY)
+    mixing, maps = read_mixing(ica_dir), open_image(_require_image(ica_dir, "melodic_IC"))
+    if maps.n_volumes != mixing.shape[1]:
+        cause = f"melodic_IC has {maps.n_volumes} maps, and melodic_mix {mixing.shape[1]} columns"
+        raise InputError(ica_dir, cause, "Give a complete folder from one ICA")
+    mean = open_image(_require_image(ica_dir, "mean", in_feat="mean_func"))
+    mean.require_grid(maps)
+    mask = read_mask(_require_image(ica_dir, "mask", in_feat="mask"), maps)
+    return Decomposition(_finite(maps, mask), mixing, _finite(mean, mask)[0], mask, t_r)
+
+
+def _require_image(ica_dir: Path, stem: str, in_feat: str | None = None) -> Path:
+    path = find_image(ica_dir, stem)
+    if path is None and in_feat and ica_dir.name == FEAT_ICA:
+        path = find_image(ica_dir.parent, in_feat)
+    if path is None:
+        raise InputError(ica_dir, f"{stem}.nii.gz is missing", "Give a complete MELODIC folder")
+    return path
+
+
+def _finite(image: ImageFile, mask: Mask) -> np.ndarray:
+    values = np.nan_to_num(image.read(mask), copy=False, posinf=0, neginf=0)
+    if not values.any():
+        raise InputError(image.path, "it is empty inside the mask", "Run ICA again")
+    return values
+
+
+def check_replaceable(ica_dir: Path) -> None:
+    """Stop unless a new decomposition can go here without costing anyone their work."""
+    if not ica_dir.exists():
+        return
+    remedy = "Choose another -o, or move the folder away"
+    if not ica_dir.is_dir():
+        raise InputError(ica_dir, "this is a file", "Choose another -o")
+    entries = {entry.name for entry in ica_dir.iterdir() if not entry.name.startswith(".")}
+    log_file = ica_dir / "log.txt"
+    if entries and not (log_file.is_file() and read_text(log_file).startswith("metaclean")):
+        raise InputError(ica_dir, "holds files that metaclean's ICA did not write", remedy)
+    protect_edited_labels(ica_dir)
+    if added := sorted(n for n in entries - _OWN_FILES - {*names.PREDICTIONS} if ".html" not in n):
+        raise InputError(ica_dir, f"holds {added[0]}, which a new ICA would invalidate", remedy)
+
+
+def write_decomposition(
+    ica_dir: Path,
+    decomposition: Decomposition,
+    stats: np.ndarray,
+    like: ImageFile,
+    record: Mapping[str, Any],
+) -> None:
+    mask, t_r = decomposition.mask, decomposition.t_r
+    write_image(ica_dir / "melodic_IC.nii.gz", like, [decomposition.maps], len(decomposition), mask)
+    write_image(ica_dir / "mean.nii.gz", like, [decomposition.mean[None]], None, mask)
+    write_image(ica_dir / "mask.nii.gz", like, [np.ones((1, len(mask)))], None, mask)
+    mixing = decomposition.mixing
+    power = np.abs(np.fft.rfft(mixing, len(mixing) + len(mixing) % 2, axis=0))[1:] ** 2
+    for name, matrix in (("mix", mixing), ("FTmix", power), ("ICstats", stats)):
+        rows = ("".join(f"{value:.10g}  " for value in row) + "\n" for row in matrix.tolist())
+        write_text(ica_dir / f"melodic_{name}", "".join(rows))
+    write_text(ica_dir / "log.txt", f"metaclean {__version__}\n\nmetaclean ica --tr={t_r}\n")
+    identity = {"format_version": FORMAT_VERSION, "decomposition": decomposition.checksum}
+    write_json(ica_dir / names.ICA_RECORD, {**identity, **record})

@@ -1,0 +1,46 @@
+"""A brain mask from a mean EPI image."""
+
+import numpy as np
+
+from metaclean.structures import Grid, Mask
+
+_OPENING_MM = 6.0
+_MARGIN_MM = 4.0
+_MAX_STRIPPED_RATIO = 1.6
+
+
+def tissue_level(intensities: np.ndarray) -> float:
+    """The typical intensity of tissue, however much dark background comes with it."""
+    ordered = np.sort(np.clip(intensities, 0, None), axis=None)
+    mass = np.cumsum(ordered, dtype=float)
+    return float(ordered[np.searchsorted(mass, mass[-1] / 2)])
+
+
+def brain_mask(mean: np.ndarray, grid: Grid) -> Mask:
+    """Bright, connected tissue plus a margin, since the brain's edge is where motion shows.
+
+    An image that is already skull-stripped or demeaned keeps all of its non-zero voxels.
+    """
+    from scipy import ndimage
+
+    def steps(mm: float) -> int:
+        return max(1, round(mm / float(grid.voxel_mm.mean())))
+
+    present = mean != 0
+    if -mean.min() >= 0.5 * mean.max():
+        return Mask(grid, present)
+    bright = mean > 0.35 * tissue_level(mean[present])
+    if present.sum() < _MAX_STRIPPED_RATIO * bright.sum() and present.mean() < 0.6:
+        return Mask(grid, present)
+    # Eroding first cuts the thin bridges to the scalp and eyes.
+    core = ndimage.binary_erosion(
+        ndimage.binary_fill_holes(bright), iterations=steps(_OPENING_MM), border_value=1
+    )
+    pieces, n_pieces = ndimage.label(core)
+    if n_pieces == 0:
+        return Mask(grid, present)
+    largest = pieces == np.bincount(pieces[core]).argmax()
+    grown = ndimage.binary_dilation(
+        largest, ndimage.generate_binary_structure(3, 2), steps(_OPENING_MM + _MARGIN_MM)
+    )
+    return Mask(grid, ndimage.binary_fill_holes(grown) & present)

@@ -1,0 +1,1 @@
+"""The main commands as functions: each reads files, calls the maths and writes files."""

@@ -1,0 +1,92 @@
+"""``metaclean ica``"""
+
+from pathlib import Path
+from typing import Any
+
+from isal import isal_zlib
+
+from metaclean.errors import InputError, StrPath
+from metaclean.ica.pica import probabilistic_ica
+from metaclean.io import names
+from metaclean.io.atomic import refuse_overwrite, staged_files
+from metaclean.io.bold import LoadedRun, load_run
+from metaclean.io.melodic import check_replaceable, read_record, write_decomposition
+from metaclean.runtime import limit_threads
+from metaclean.structures import Decomposition
+
+ENGINES = ("builtin", "fsl")
+
+
+def decompose(
+    bold: StrPath,
+    out: StrPath,
+    *,
+    mask: StrPath | None = None,
+    dim: int = 0,
+    tr: float | None = None,
+    dummy_scans: int | None = None,
+    seed: int = 0,
+    engine: str = "builtin",
+    nthreads: int | None = None,
+) -> Path:
+    """Split ``bold`` into independent components, and write them as the MELODIC folder ``out``."""
+    out = Path(out)
+    with limit_threads(nthreads):
+        loaded = load_run(bold, mask, tr, dummy_scans)
+        recipe = ica_recipe(loaded, dim, seed, engine)
+        if not holds_decomposition(out, recipe):
+            check_ica_output(out, bold, mask)
+            with staged_files(out.resolve().parent) as staging:
+                fit_and_write(loaded, staging / out.resolve().name, recipe)
+                discard_predictions(out)
+    return out
+
+
+def ica_recipe(loaded: LoadedRun, dim: int, seed: int, engine: str) -> dict[str, Any]:
+    """Everything that a decomposition depends on."""
+    if engine not in ENGINES:
+        raise InputError("--engine", f"got {engine!r}", f"Give {' or '.join(ENGINES)}")
+    run = loaded.run
+    checksum = 0
+    for array in (run.mask.grid.affine, run.mask.index, run.series):
+        checksum = isal_zlib.crc32(array.data, checksum)
+    settings = {"tr": run.t_r, "dummy_scans": run.dummy_scans, "dim": dim, "seed": seed}
+    return {"data": f"{checksum:08x}", "engine": engine, **settings}
+
+
+def holds_decomposition(ica_dir: Path, recipe: dict[str, Any]) -> bool:
+    """Whether the folder already has this very decomposition, to which labels may be tied."""
+    return ica_dir.is_dir() and read_record(ica_dir).get("recipe") == recipe
+
+
+def check_ica_output(ica_dir: Path, bold: StrPath, mask: StrPath | None) -> None:
+    check_replaceable(ica_dir)
+    refuse_overwrite(ica_dir / "mask.nii.gz", [bold, mask])
+
+
+def discard_predictions(ica_dir: Path) -> None:
+    for name in names.PREDICTIONS:
+        (ica_dir / name).unlink(missing_ok=True)
+
+
+def fit_and_write(loaded: LoadedRun, ica_dir: Path, recipe: dict[str, Any]) -> Decomposition:
+    if recipe["engine"] == "fsl":
+        from metaclean.pipeline.fsl_engine import fsl_melodic
+
+        fit = fsl_melodic(loaded, recipe["dim"], recipe["seed"])
+    else:
+        fit = probabilistic_ica(loaded.run, recipe["dim"], recipe["seed"])
+    decomposition = fit.decomposition
+    record = {
+        "source": loaded.file.path.resolve(),
+        "recipe": recipe,
+        "components": len(decomposition),
+        "estimated_order": fit.estimated_order,
+        "iterations": fit.iterations,
+        "converged": fit.converged,
+        "voxels": len(decomposition.mask),
+        "dropped_voxels": len(loaded.run.mask) - len(decomposition.mask),
+        "non_finite_voxels": loaded.non_finite_voxels,
+    }
+    write_decomposition(ica_dir, decomposition, fit.stats, loaded.file, record)
+    return decomposition
