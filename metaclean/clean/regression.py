@@ -44,7 +44,7 @@ def build_noise_model(
     confounds: Mapping[str, np.ndarray] | None = None,
     fitted: np.ndarray | None = None,
 ) -> NoiseModel:
-    """Model the ``noise`` columns of ``mixing`` and each group of ``confounds``, on ``fitted`` rows.
+    """Model the ``noise`` columns of ``mixing`` and the ``confounds``, on the ``fitted`` rows.
 
     Confounds are removed whole, from the data and from the time courses A. Then soft cleaning is
     Y - A_n (A⁺Y)_n and aggressive cleaning Y - A_n A_n⁺ Y. Voxel means are kept.

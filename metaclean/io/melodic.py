@@ -84,19 +84,29 @@ def find_folder_tr(ica_dir: Path, t_r: float | None = None) -> float | None:
     return find_tr(open_image(bold)) if bold else None
 
 
-def read_decomposition(path: StrPath, t_r: float | None = None) -> Decomposition:
-    ica_dir = find_ica_dir(path)
-    read_record(ica_dir)
-    t_r = find_folder_tr(ica_dir, t_r)
-    if t_r is None:
+def require_folder_tr(ica_dir: Path, t_r: float | None = None) -> float:
+    found = find_folder_tr(ica_dir, t_r)
+    if found is None:
         raise InputError(ica_dir, "no repetition time (TR) in its log.txt", TR_REMEDY)
+    return found
+
+
+def open_components(ica_dir: Path) -> tuple[np.ndarray, ImageFile, ImageFile, Mask]:
+    """The time courses, maps, mean and mask, checked against each other. No map is read yet."""
+    read_record(ica_dir)
     mixing, maps = read_mixing(ica_dir), open_image(_require_image(ica_dir, "melodic_IC"))
     if maps.n_volumes != mixing.shape[1]:
         cause = f"melodic_IC has {maps.n_volumes} maps, and melodic_mix {mixing.shape[1]} columns"
         raise InputError(ica_dir, cause, "Give a complete folder from one ICA")
     mean = open_image(_require_image(ica_dir, "mean", in_feat="mean_func"))
     mean.require_grid(maps)
-    mask = read_mask(_require_image(ica_dir, "mask", in_feat="mask"), maps)
+    return mixing, maps, mean, read_mask(_require_image(ica_dir, "mask", in_feat="mask"), maps)
+
+
+def read_decomposition(path: StrPath, t_r: float | None = None) -> Decomposition:
+    ica_dir = find_ica_dir(path)
+    t_r = require_folder_tr(ica_dir, t_r)
+    mixing, maps, mean, mask = open_components(ica_dir)
     return Decomposition(_finite(maps, mask), mixing, _finite(mean, mask)[0], mask, t_r)
 
 

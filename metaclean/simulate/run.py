@@ -51,13 +51,13 @@ def simulate_run(
     maps, courses = [], []
     for kind in kinds:
         if kind == "network":
-            volume, make_course, peak = network_map(head, rng, next(networks)), slow_course, 1.3
+            volume, make_course, peak = network_map(head, rng, next(networks)), slow_course, 0.9
         else:
             make_map, make_course = ARTEFACTS[kind]
-            volume, peak = make_map(head, rng), 2.2
+            volume, peak = make_map(head, rng), 1.3
         values = head.mask.pick(volume)
         strongest = np.percentile(np.abs(values), 99.8)
-        maps.append(values / strongest * peak * _THERMAL_SD * rng.lognormal(0, 0.3))
+        maps.append(values / strongest * peak * _THERMAL_SD * rng.lognormal(0, 0.35))
         courses.append(standardise(make_course(rng, n_volumes, t_r)))
 
     true_maps, true_courses = np.array(maps, np.float32), np.array(courses, np.float32).T

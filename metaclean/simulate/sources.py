@@ -63,10 +63,10 @@ def network_map(head: Head, rng: Rng, index: int) -> np.ndarray:
         centres = rng.choice(cortex, rng.integers(1, 4))
     sides = rng.permutation([1, rng.choice([1, 0.9, 0.7, 0.2])])
     patches = sum(
-        gain * _near(head, centres * [side, 1, 1], rng.uniform(7, 12))
+        gain * _near(head, centres * [side, 1, 1], rng.uniform(7, 14))
         for side, gain in zip((1, -1), sides, strict=True)
     )
-    return patches * head.grey**1.5 * np.exp(0.35 * head.random_field(rng, 3.5))
+    return patches * head.grey**2 * np.exp(0.55 * head.random_field(rng, rng.uniform(2.5, 5)))
 
 
 def _motion_map(head: Head, rng: Rng) -> np.ndarray:
@@ -86,7 +86,7 @@ def _vessel_map(head: Head, rng: Rng, paths: Sequence[Sequence[Sequence[int]]]) 
     points = np.vstack(np.linspace(path[:-1], path[1:], 8)) + rng.normal(0, 1.5, 3)
     both_sides = np.vstack([points, points * [-1, 1, 1]]) if rng.random() < 0.7 else points
     texture = 1 + rng.uniform(0.3, 1.2) * head.random_field(rng, rng.uniform(1.5, 5))
-    return _near(head, both_sides, rng.uniform(2, 3.5)) * texture
+    return _near(head, both_sides, rng.uniform(1.5, 3)) * texture
 
 
 def _ventricle_map(head: Head, rng: Rng) -> np.ndarray:

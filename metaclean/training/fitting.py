@@ -1,0 +1,100 @@
+"""Training networks, resumably and several at a time."""
+
+import multiprocessing
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from metaclean.classify.model import SHARED_HEAD, Model, load_model, save_model
+from metaclean.classify.network import Network
+from metaclean.errors import InputError
+from metaclean.learning.loop import Checkpoint, seed_everything
+from metaclean.runtime import log, progress
+from metaclean.training.cache import CachedRun, digest
+from metaclean.training.stages import Corpus, Settings, meta_train, pretrain
+
+STAGES = ("A", "A+B", "A+B+C")
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Everything that one trained network depends on."""
+
+    runs: Sequence[CachedRun]
+    settings: Settings
+    seed: int
+    target: str | None = None
+    stages: str = "A+B+C"
+
+    @property
+    def key(self) -> str:
+        data = [digest(run.origin.dataset, run.key, run.targets) for run in self.runs]
+        return digest(data, asdict(self.settings), self.seed, self.target, self.stages)
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """Where and on what to train. Finished networks stay in ``folder``, and are not trained twice."""
+
+    folder: Path
+    device: torch.device
+    jobs: int = 1
+
+    def fit_all(self, recipes: Sequence[Recipe]) -> list[Model]:
+        if self.jobs < 1:
+            raise InputError("--jobs", f"got {self.jobs}", "Give 1 or more")
+        # Recipes that share their pretraining go to one worker, which does it once.
+        families: dict[str, list[Recipe]] = {}
+        for recipe in recipes:
+            if not self._file(recipe).is_file():
+                families.setdefault(replace(recipe, stages="A").key, []).append(recipe)
+        if self.jobs == 1 or len(families) < 2:
+            for index, family in enumerate(families.values(), start=1):
+                log.info("Training network %d of %d", index, len(families))
+                self._fit_family(family)
+        else:
+            threads = partial(torch.set_num_threads, max(1, torch.get_num_threads() // self.jobs))
+            with ProcessPoolExecutor(
+                self.jobs, multiprocessing.get_context("spawn"), threads
+            ) as pool:
+                list(
+                    progress(
+                        pool.map(self._fit_family, families.values()), "Training", len(families)
+                    )
+                )
+        return [load_model(self._file(recipe)) for recipe in recipes]
+
+    def _file(self, recipe: Recipe) -> Path:
+        return self.folder / f"{recipe.key}.safetensors"
+
+    def _fit_family(self, recipes: Sequence[Recipe]) -> None:
+        for recipe in recipes:
+            self._fit(recipe)
+
+    def _fit(self, recipe: Recipe) -> Model:
+        path = self._file(recipe)
+        if not path.is_file():
+            corpus = Corpus(recipe.runs, recipe.target, self.device)
+            checkpoint = Checkpoint(path.with_suffix(".checkpoint"), {"recipe": recipe.key})
+            arguments = (corpus, recipe.settings, recipe.seed, checkpoint)
+            if recipe.stages == "A":
+                seed_everything(recipe.seed)
+                network = Network(len(corpus.head_names))
+                pretrain(network.to(self.device), *arguments)
+            else:
+                [network] = self._fit(replace(recipe, stages="A")).members
+                seed_everything(recipe.seed)
+                meta_train(network.to(self.device), *arguments, decoupled=recipe.stages == "A+B+C")
+            has_labels = recipe.target and corpus.labelled[recipe.target]
+            head = recipe.target if recipe.target and has_labels else SHARED_HEAD
+            save_model(path, Model([network], corpus.head_names, head))
+            checkpoint.path.unlink(missing_ok=True)
+        return load_model(path)
+
+
+def ensemble(models: Sequence[Model]) -> Model:
+    return replace(models[0], members=[member for model in models for member in model.members])
