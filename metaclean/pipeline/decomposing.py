@@ -10,8 +10,13 @@ from metaclean.ica.pica import probabilistic_ica
 from metaclean.io import names
 from metaclean.io.atomic import refuse_overwrite, staged_files
 from metaclean.io.bold import LoadedRun, load_run
-from metaclean.io.melodic import check_replaceable, read_record, write_decomposition
-from metaclean.runtime import limit_threads
+from metaclean.io.melodic import (
+    check_replaceable,
+    read_decomposition,
+    read_record,
+    write_decomposition,
+)
+from metaclean.runtime import limit_threads, log
 from metaclean.structures import Decomposition
 
 ENGINES = ("builtin", "fsl")
@@ -57,6 +62,17 @@ def ica_recipe(loaded: LoadedRun, dim: int, seed: int, engine: str) -> dict[str,
 def holds_decomposition(ica_dir: Path, recipe: dict[str, Any]) -> bool:
     """Whether the folder already has this very decomposition, to which labels may be tied."""
     return ica_dir.is_dir() and read_record(ica_dir).get("recipe") == recipe
+
+
+def reuse_or_fit(
+    loaded: LoadedRun, recipe: dict[str, Any], ica_dir: Path, staged_dir: Path, mask: StrPath | None
+) -> tuple[Decomposition, dict[str, Any]]:
+    """The decomposition in ``ica_dir``, or a new one written to ``staged_dir``, and its record."""
+    if holds_decomposition(ica_dir, recipe):
+        log.info("Keeping the decomposition in %s", ica_dir)
+        return read_decomposition(ica_dir), read_record(ica_dir)
+    check_ica_output(ica_dir, loaded.file.path, mask)
+    return fit_and_write(loaded, staged_dir, recipe), read_record(staged_dir)
 
 
 def check_ica_output(ica_dir: Path, bold: StrPath, mask: StrPath | None) -> None:

@@ -13,16 +13,10 @@ from metaclean.clean.regression import build_noise_model
 from metaclean.errors import StrPath
 from metaclean.io.atomic import refuse_overwrite, staged_files, write_json
 from metaclean.io.bold import load_run, open_bold
-from metaclean.io.melodic import read_decomposition, read_record
 from metaclean.io.names import RunFiles, run_name
 from metaclean.io.predictions import protect_edited_labels, with_corrections, write_predictions
 from metaclean.pipeline.cleaning import usual_confounds, write_cleaned_run
-from metaclean.pipeline.decomposing import (
-    check_ica_output,
-    fit_and_write,
-    holds_decomposition,
-    ica_recipe,
-)
+from metaclean.pipeline.decomposing import ica_recipe, reuse_or_fit
 from metaclean.pipeline.labelling import check_threshold, classify, load_classifier
 from metaclean.runtime import limit_threads, log
 from metaclean.structures import Labels
@@ -75,13 +69,7 @@ def run(
         n_volumes, t_r, dummy_scans = len(loaded.run.series), loaded.run.t_r, loaded.run.dummy_scans
         confounds = usual_confounds(n_volumes, t_r, dummy_scans, motion, highpass)
         recipe = ica_recipe(loaded, dim, seed, engine)
-        if holds_decomposition(files.ica_dir, recipe):
-            log.info("Keeping the decomposition in %s", files.ica_dir)
-            decomposition, ica = read_decomposition(files.ica_dir), read_record(files.ica_dir)
-        else:
-            check_ica_output(files.ica_dir, bold, mask)
-            decomposition = fit_and_write(loaded, staged.ica_dir, recipe)
-            ica = read_record(staged.ica_dir)
+        decomposition, ica = reuse_or_fit(loaded, recipe, files.ica_dir, staged.ica_dir, mask)
 
         predicted, details = classify(decomposition, classifier, head, threshold)
         write_predictions(staged.ica_dir, Path(), decomposition.checksum, predicted, details)
