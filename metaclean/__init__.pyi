@@ -6,3 +6,6 @@ from .pipeline.full_run import run as run
 from .pipeline.labelling import label as label
 
 __version__: str
+from .training.adaptation import adapt as adapt
+from .training.evaluation import evaluate as evaluate
+from .training.train import train as train

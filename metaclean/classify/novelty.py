@@ -28,13 +28,20 @@ def _distance(familiar: Mapping[str, np.ndarray], features: np.ndarray) -> float
 
 
 def describe_familiar(features_by_run: list[np.ndarray]) -> dict[str, np.ndarray]:
-    """Summarise the training runs' features. The limit lies well beyond the oddest of them."""
+    """Summarise the training runs' features."""
     pooled = _map_features(np.concatenate(features_by_run))
     values, vectors = np.linalg.eigh(np.cov(pooled.T))
     whitener = vectors / np.sqrt(np.maximum(values, 0) + 1e-3 * values.mean() + 1e-12)
     familiar = {"centre": pooled.mean(axis=0).astype("f4"), "whitener": whitener.astype("f4")}
+    return extend_familiar({**familiar, "limit": np.zeros(1, np.float32)}, features_by_run)
+
+
+def extend_familiar(
+    familiar: Mapping[str, np.ndarray], features_by_run: list[np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Move the limit out, if need be, to lie well beyond these runs."""
     limit = _MARGIN * max(_distance(familiar, features) for features in features_by_run)
-    return {**familiar, "limit": np.array([limit], np.float32)}
+    return {**familiar, "limit": np.maximum(familiar["limit"], np.float32(limit))}
 
 
 def unfamiliar_traits(

@@ -19,6 +19,7 @@ class Prediction:
     """``votes`` is each branch's own probability, as (components, branches)."""
 
     p_signal: np.ndarray
+    logits: np.ndarray
     votes: np.ndarray
     features: np.ndarray
 
@@ -64,5 +65,6 @@ def predict(model: Model, inputs: Inputs, head: str | None = None) -> Prediction
     heads = torch.stack([member.heads[model.head_index(head)] for member in model.members])
     features, present = extract_features(model.members, inputs)
     votes = branch_logits(features, heads).mean(1) / model.temperature
-    values = (joint_logit(votes, present).sigmoid(), votes.sigmoid(), features)
+    logits = joint_logit(votes, present)
+    values = (logits.sigmoid(), logits, votes.sigmoid(), features)
     return Prediction(*(value.cpu().numpy() for value in values))

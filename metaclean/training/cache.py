@@ -14,7 +14,7 @@ from metaclean.io.atomic import staged_files
 from metaclean.io.bold import load_run
 from metaclean.io.melodic import find_image, read_decomposition
 from metaclean.runtime import progress
-from metaclean.structures import Decomposition, Run
+from metaclean.structures import Decomposition, Run, mixing_checksum
 from metaclean.training.entries import Entry, Origin
 from metaclean.training.manifest import SIMULATED, Manifest
 from metaclean.training.variants import (
@@ -42,6 +42,7 @@ class CachedRun:
     anatomy: np.ndarray | None = None
     maps_file: Path | None = None
     is_derived: bool = False
+    checksum: str = ""
 
     def stored_maps(self, first: int, count: int) -> np.ndarray:
         assert self.maps_file
@@ -126,10 +127,13 @@ def _variant_jobs(
 
 
 def _entry_run(folder: Path, entry: Entry) -> CachedRun:
+    key = _entry_key(entry)
     if entry.ica_dir:
-        return _cached(folder, entry.origin, _entry_key(entry), False, partial(_read, entry))
-    series = temporal_inputs(entry.mixing, entry.t_r).astype(np.float16)
-    return CachedRun(entry.origin, _entry_key(entry), entry.targets, series)
+        run = _cached(folder, entry.origin, key, False, partial(_read, entry))
+    else:
+        series = temporal_inputs(entry.mixing, entry.t_r).astype(np.float16)
+        run = CachedRun(entry.origin, key, entry.targets, series)
+    return replace(run, checksum=mixing_checksum(entry.mixing))
 
 
 def _jobs(manifest: Manifest, folder: Path) -> Iterator[Callable[[], CachedRun]]:
@@ -139,7 +143,9 @@ def _jobs(manifest: Manifest, folder: Path) -> Iterator[Callable[[], CachedRun]]
         if entry.bold:
             by_bold.setdefault(entry.bold, []).append(entry)
     for entries in by_bold.values():
-        yield from _variant_jobs(folder, entries, manifest.variants[entries[0].origin.dataset])
+        yield from _variant_jobs(
+            folder, entries, manifest.variants.get(entries[0].origin.dataset, 0)
+        )
     for index in range(manifest.simulated):
         origin = Origin(SIMULATED, SIMULATED, str(index + 1), f"simulation {index + 1}")
         make = partial(decompose_simulation, np.random.default_rng(index))

@@ -1,12 +1,15 @@
 """A run that a manifest or a command line names, checked but not yet loaded."""
 
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from metaclean.errors import InputError
+from metaclean.errors import InputError, StrPath
 from metaclean.io import names
 from metaclean.io.images import open_image
 from metaclean.io.labels import labels_from_words, read_labels
@@ -67,6 +70,22 @@ def folder_entry(
         cause = f"its length is not the {len(mixing)} time points of {ica_dir}"
         raise InputError(bold, cause, "Name the run that was decomposed")
     return Entry(origin, mixing, require_folder_tr(ica_dir, t_r), targets, ica_dir, bold)
+
+
+def labelled_folder(folder: Path, t_r: float | None = None) -> Entry:
+    """One run of a site's, with the labels that a person saved in it."""
+    origin = Origin("site", "site", find_subject(str(folder)), str(folder))
+    return folder_entry(origin, folder, find_personal_labels(folder), t_r)
+
+
+def find_subject(run: str) -> str:
+    """The BIDS subject in a run's name; otherwise the run stands for a subject of its own."""
+    match = re.search(r"sub-[A-Za-z0-9]+", run)
+    return match[0] if match else run
+
+
+def as_paths(paths: StrPath | Sequence[StrPath]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
 
 
 def read_time_courses(archive: Path, labels: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:

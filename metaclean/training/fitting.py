@@ -12,7 +12,7 @@ import torch
 from metaclean.classify.model import SHARED_HEAD, Model, load_model, save_model
 from metaclean.classify.network import Network
 from metaclean.errors import InputError
-from metaclean.learning.loop import Checkpoint, seed_everything
+from metaclean.learning.loop import Checkpoint, resolve_device, seed_everything
 from metaclean.runtime import log, progress
 from metaclean.training.cache import CachedRun, digest
 from metaclean.training.stages import Corpus, Settings, meta_train, pretrain
@@ -38,15 +38,17 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Workshop:
-    """Where and on what to train. Finished networks stay in ``folder``, and are not trained twice."""
+    """Where to train. Finished networks stay in ``folder``, and are not trained twice."""
 
     folder: Path
     device: torch.device
     jobs: int = 1
 
+    @property
+    def cache(self) -> Path:
+        return self.folder / "cache"
+
     def fit_all(self, recipes: Sequence[Recipe]) -> list[Model]:
-        if self.jobs < 1:
-            raise InputError("--jobs", f"got {self.jobs}", "Give 1 or more")
         # Recipes that share their pretraining go to one worker, which does it once.
         families: dict[str, list[Recipe]] = {}
         for recipe in recipes:
@@ -94,6 +96,12 @@ class Workshop:
             save_model(path, Model([network], corpus.head_names, head))
             checkpoint.path.unlink(missing_ok=True)
         return load_model(path)
+
+
+def open_workshop(folder: Path, device: str, jobs: int) -> Workshop:
+    if jobs < 1:
+        raise InputError("--jobs", f"got {jobs}", "Give 1 or more")
+    return Workshop(folder, resolve_device(device), jobs)
 
 
 def ensemble(models: Sequence[Model]) -> Model:

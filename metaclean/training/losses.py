@@ -38,7 +38,7 @@ def with_pseudo_labels(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def alignment_loss(embeddings: Tensor, targets: Tensor) -> Tensor:
-    """The supervised contrastive loss (Khosla et al., 2020): a class draws together across datasets."""
+    """The supervised contrastive loss (Khosla et al., 2020), which draws each class together."""
     labelled = targets >= 0
     others = ~torch.eye(len(targets), dtype=torch.bool, device=targets.device) & labelled
     positives = others & (targets[:, None] == targets)

@@ -18,8 +18,11 @@ from metaclean.training.entries import (
     SIGNAL,
     Entry,
     Origin,
+    as_paths,
     find_personal_labels,
+    find_subject,
     folder_entry,
+    labelled_folder,
     read_time_courses,
 )
 
@@ -43,6 +46,9 @@ class Manifest:
     simulated: int = 0
     credits: dict[str, dict[str, str]] = field(default_factory=dict)
 
+    def originals(self) -> "Manifest":
+        return Manifest(self.entries, credits=self.credits)
+
 
 @contextmanager
 def _collecting(faults: list[str]) -> Iterator[None]:
@@ -52,7 +58,7 @@ def _collecting(faults: list[str]) -> Iterator[None]:
         faults.append(str(error))
 
 
-def read_manifests(paths: Sequence[StrPath], data: StrPath | None = None) -> Manifest:
+def read_manifests(paths: StrPath | Sequence[StrPath], data: StrPath | None = None) -> Manifest:
     """Check every file that the manifests name, and report all faults at once.
 
     Paths are relative to ``data``, or else to the manifest. A folder in ``paths`` is one
@@ -60,13 +66,10 @@ def read_manifests(paths: Sequence[StrPath], data: StrPath | None = None) -> Man
     """
     manifest = Manifest()
     faults: list[str] = []
-    for path in map(Path, paths):
+    for path in as_paths(paths):
         with _collecting(faults):
             if path.is_dir():
-                origin = Origin("site", "site", str(path), str(path))
-                manifest.entries.append(
-                    folder_entry(origin, path, find_personal_labels(path), None)
-                )
+                manifest.entries.append(labelled_folder(path))
                 continue
             for table in _dataset_tables(path):
                 with _collecting(faults):
@@ -85,7 +88,9 @@ def read_manifests(paths: Sequence[StrPath], data: StrPath | None = None) -> Man
     if faults:
         listing = "".join(f"\n  - {fault}" for fault in faults).removesuffix(".")
         cause = f"{len(faults)} fault{'s' * (len(faults) > 1)}:{listing}"
-        raise InputError(", ".join(map(str, paths)), cause, "Correct all of these and try again")
+        raise InputError(
+            ", ".join(map(str, as_paths(paths))), cause, "Correct all of these and try again"
+        )
     return manifest
 
 
@@ -137,10 +142,10 @@ def _add_dataset(
         return
 
     def origin(run: str) -> Origin:
-        subject = re.search(table.get("subject", r"sub-[A-Za-z0-9]+|$"), run)
+        subject = re.search(table.get("subject", ""), run)
         if subject is None:
             raise InputError(where, f"subject matches nothing in {run}", "Correct the expression")
-        return Origin(name, table.get("source", name), subject[0] or run, run)
+        return Origin(name, table.get("source", name), subject[0] or find_subject(run), run)
 
     if "time_courses" in table:
         assert t_r is not None

@@ -1,4 +1,4 @@
-"""The three stages of Heo et al.: pretraining (A), meta-learning (B) and decoupled classifiers (C)."""
+"""The three stages: pretraining (A), meta-learning (B) and decoupled classifiers (C)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from torch.func import functional_call, grad
 
 from metaclean.classify.model import SHARED_HEAD
 from metaclean.classify.network import BRANCHES, WIDTH, Network, branch_logits, joint_logit
+from metaclean.errors import InputError
 from metaclean.learning.loop import Checkpoint, set_cosine_rate, training_steps
 from metaclean.training.cache import CachedRun
 from metaclean.training.losses import alignment_loss, classification_loss, with_pseudo_labels
@@ -35,6 +36,12 @@ class Settings:
     meta_rate: float = 1e-4
     head_rate: float = 5e-3
     alignment: float = 0.1
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "cycles", "batch_maps", "batch_series", "pairs", "inner_steps"):
+            if getattr(self, name) < 1:
+                option = "--" + name.replace("_", "-")
+                raise InputError(option, f"got {getattr(self, name)}", "Give 1 or more")
 
 
 class Corpus:

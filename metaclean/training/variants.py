@@ -85,7 +85,7 @@ def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def carry_labels(found: Decomposition, reference: Reference) -> np.ndarray:
-    """A component takes a class that it matches in map and time course, with little of any other."""
+    """A component takes the class that it matches in map and time, with little of any other."""
     by_map = _correlations(found.maps.T, reference.maps.T)
     by_course = _correlations(found.mixing, reference.courses)
     evidence = (by_map * by_course) ** 2

@@ -1,0 +1,55 @@
+"""Held-out predictions, as a table with one row per labelled component."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from metaclean.classify.model import Model
+from metaclean.classify.predict import predict
+from metaclean.training.cache import CachedRun
+from metaclean.training.entries import SIGNAL
+from metaclean.training.fitting import Recipe, Workshop
+from metaclean.training.folds import Fold
+from metaclean.training.stages import Settings
+
+
+def score_runs(
+    model: Model, runs: Sequence[CachedRun], device: torch.device, head: str | None = None
+) -> pd.DataFrame:
+    model = replace(model, members=[member.to(device) for member in model.members])
+    tables = []
+    for run in runs:
+        labelled, origin = np.flatnonzero(run.targets >= 0), run.origin
+        columns = {
+            "dataset": origin.dataset,
+            "source": origin.source,
+            "subject": origin.subject,
+            "run": origin.name,
+            "component": labelled + 1,
+            "is_signal": run.targets[labelled] == SIGNAL,
+            "logit": predict(model, run.inputs(), head).logits[labelled].astype(float),
+        }
+        tables.append(pd.DataFrame(columns))
+    return pd.concat(tables, ignore_index=True)
+
+
+def score_left_out(
+    workshop: Workshop, folds: Sequence[Fold], settings: Settings, seeds: Sequence[int]
+) -> pd.DataFrame:
+    """Train on each fold with each seed, and score what the fold left out."""
+    plan = [(fold, seed) for seed in seeds for fold in folds]
+    models = workshop.fit_all([Recipe(fold.train, settings, seed) for fold, seed in plan])
+    tables = [
+        score_runs(model, fold.test, workshop.device).assign(seed=seed)
+        for (fold, seed), model in zip(plan, models, strict=True)
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def pool_seeds(predictions: pd.DataFrame) -> pd.DataFrame:
+    """What an ensemble of the seeds' networks predicts."""
+    identity = ["dataset", "source", "subject", "run", "component", "is_signal"]
+    return predictions.groupby(identity, sort=False)["logit"].mean().reset_index()
