@@ -1,0 +1,1 @@
+"""``metaclean bids``: from fMRIPrep's derivatives to ours."""

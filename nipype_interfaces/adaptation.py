@@ -1,0 +1,55 @@
+"""The node that adapts the classifier to a site."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from nipype.interfaces.base import Directory, File, InputMultiObject, TraitedSpec, traits
+
+import metaclean
+from metaclean.training.entries import find_personal_labels
+from nipype_interfaces.base import MetacleanInterface
+from nipype_interfaces.hashing import DeepHashInputSpec, in_folder
+
+
+class AdaptInputSpec(DeepHashInputSpec):
+    labelled = InputMultiObject(
+        Directory(exists=True), mandatory=True, desc="MELODIC or FEAT folders with your labels"
+    )
+    unlabelled = InputMultiObject(Directory(exists=True), desc="more folders from the site")
+    model = File(exists=True, desc="the model to start from; otherwise the shipped one")
+    head = traits.Str(desc="which of its classifiers to start from")
+    name = traits.Str(desc="what to call the new classifier (default: site)")
+    tr = traits.Float(desc="repetition time in seconds, if the folders do not say")
+    seed = traits.Int(desc="random seed")
+    out_file = File("adapted.safetensors", usedefault=True, hash_files=False)
+
+    def also_reads(self) -> Iterable[Path | None]:
+        for folder in self.labelled or ():
+            yield from (*in_folder(folder), find_personal_labels(Path(folder)))
+        for folder in self.unlabelled or ():
+            yield from in_folder(folder, corrections=False)
+
+
+class AdaptOutputSpec(TraitedSpec):
+    model_file = File(exists=True, desc="for the model input of Label or MetaClean")
+    before = traits.Dict(desc="the starting model's scores on these labels")
+    after = traits.Dict(desc="the adapted model's, on components that it was not fitted to")
+
+
+class Adapt(MetacleanInterface):
+    """``metaclean adapt`` as a node."""
+
+    input_spec = AdaptInputSpec
+    output_spec = AdaptOutputSpec
+
+    def _run_interface(self, runtime: Any) -> Any:
+        options = self.given(
+            *("labelled", "unlabelled", "model", "head", "name", "tr", "seed"),
+            nthreads="num_threads",
+        )
+        result = metaclean.adapt(out=Path(runtime.cwd, self.inputs.out_file), **options)
+        self._results.update(
+            model_file=str(result.model_file), before=result.before, after=result.after
+        )
+        return runtime
