@@ -60,7 +60,9 @@ class Residual(nn.Module):
         self.second = _convolution(dims, WIDTH, WIDTH, size)
 
     def forward(self, features: Tensor) -> Tensor:
-        skip = features[(..., *[slice(None, None, self.stride)] * (features.ndim - 2))]
+        skip = features[
+            (slice(None),) * 2 + (slice(None, None, self.stride),) * (features.ndim - 2)
+        ]
         return (skip + self.second(self.first(features).relu())).relu()
 
 

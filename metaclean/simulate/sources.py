@@ -82,8 +82,8 @@ def _rim_map(head: Head, rng: Rng) -> np.ndarray:
 
 
 def _vessel_map(head: Head, rng: Rng, paths: Sequence[Sequence[Sequence[int]]]) -> np.ndarray:
-    path = np.array(paths[rng.integers(len(paths))], float)
-    points = np.vstack(np.linspace(path[:-1], path[1:], 8)) + rng.normal(0, 1.5, 3)
+    path = np.array(paths[int(rng.integers(len(paths)))], np.float64)
+    points = np.linspace(path[:-1], path[1:], 8).reshape(-1, 3) + rng.normal(0, 1.5, 3)
     both_sides = np.vstack([points, points * [-1, 1, 1]]) if rng.random() < 0.7 else points
     texture = 1 + rng.uniform(0.3, 1.2) * head.random_field(rng, rng.uniform(1.5, 5))
     return _near(head, both_sides, rng.uniform(1.5, 3)) * texture
@@ -101,7 +101,7 @@ def _white_matter_map(head: Head, rng: Rng) -> np.ndarray:
 def _slice_map(head: Head, rng: Rng) -> np.ndarray:
     """Interleaved or multiband slices that brighten together, or a single spiking one."""
     n_slices = head.mean.shape[2]
-    period = rng.choice([2, rng.integers(6, 14), n_slices])
+    period = rng.choice([2, int(rng.integers(6, 14)), n_slices])
     chosen = (np.arange(n_slices) - rng.integers(n_slices // 3, 2 * n_slices // 3)) % period == 0
     return (chosen - chosen.mean()) * head.mean * (0.7 + head.random_field(rng, rng.uniform(6, 30)))
 

@@ -23,14 +23,24 @@ class _Dice:
         return torch.randn(self.shape[0], *shape, device=self.device)
 
     def field(self, channels: int, knots: int) -> Tensor:
-        coarse = self.normal(channels, knots, knots, knots)
-        return F.interpolate(coarse, GRID_SHAPE, mode="trilinear", align_corners=True)
+        """Normal draws on a coarse lattice, interpolated over the grid."""
+        lattice = torch.arange(knots, device=self.device)
+        points = [torch.linspace(0, knots - 1, size, device=self.device) for size in GRID_SHAPE]
+        tents = [(1 - (along[:, None] - lattice).abs()).clamp_min(0) for along in points]
+        return _along_axes(self.normal(channels, knots, knots, knots), *tents)
+
+
+def _along_axes(volumes: Tensor, along_x: Tensor, along_y: Tensor, along_z: Tensor) -> Tensor:
+    planes = along_y @ (volumes @ along_z.T)
+    return (along_x @ planes.flatten(3)).unflatten(3, GRID_SHAPE[1:])
 
 
 def _blurred(volumes: Tensor) -> Tensor:
-    for axis in (2, 3, 4):
-        volumes = 0.5 * volumes + 0.25 * (volumes.roll(1, axis) + volumes.roll(-1, axis))
-    return volumes
+    def kernel(size: int) -> Tensor:
+        index = torch.arange(size, device=volumes.device)
+        return (2 - (index[:, None] - index).abs()).clamp_min(0) / 4
+
+    return _along_axes(volumes, *map(kernel, GRID_SHAPE))
 
 
 def _warp(volumes: Tensor, dice: _Dice) -> Tensor:
@@ -60,7 +70,7 @@ def augment_volumes(volumes: Tensor) -> Tensor:
     dice = _Dice(volumes)
     volumes = _warp(volumes, dice)
     blurred = _blurred(volumes)
-    volumes = volumes.lerp(blurred, dice.chance(0.3) * dice.uniform(0, 0.8))
+    volumes.lerp_(blurred, dice.chance(0.3) * dice.uniform(0, 0.8))
     z, peaks, brain, mean = volumes.split(1, 1)
 
     z = z.sinh() * dice.uniform(-0.45, 0.35).exp()
@@ -76,7 +86,7 @@ def augment_volumes(volumes: Tensor) -> Tensor:
         height <= 1 - dice.chance(0.12) * dice.uniform(0.2, 0.45)
     )
     in_mask = blurred[:, 2:3] >= dice.chance(0.25) * dice.uniform(0.3, 0.75) - 1e-6
-    return torch.cat([z.asinh(), peaks.asinh(), brain, mean], 1) * (in_view & in_mask)
+    return torch.cat([z.asinh(), peaks.asinh(), brain, mean], 1).mul_(in_view & in_mask)
 
 
 def augment_series(series: Tensor) -> Tensor:

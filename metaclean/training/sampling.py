@@ -78,7 +78,7 @@ def assemble(
     stored = np.empty((n_maps, 4, *GRID_SHAPE), np.int8)
     series = np.empty((len(items), 2, SERIES_LENGTH), np.float16)
     for row, item in enumerate(items):
-        if row < n_maps:
+        if item.run.anatomy is not None:
             stored[row, :2] = item.run.stored_maps(item.component, 1)[0]
             stored[row, 2:] = item.run.anatomy
         series[row] = item.run.series[item.component].take(_random_window(item, rng), axis=1)
@@ -87,7 +87,7 @@ def assemble(
     targets = np.array([item.target for item in items], np.float32)
 
     # Every copy comes first: one in the middle would wait for the GPU to finish its queue.
-    steps = np.float32([MAP_STEPS] * 2 + [ANATOMY_STEPS] * 2).reshape(4, 1, 1, 1)
+    steps = np.array([MAP_STEPS] * 2 + [ANATOMY_STEPS] * 2, np.float32).reshape(4, 1, 1, 1)
     volumes, scale, courses, present, labels, owners = (
         torch.as_tensor(values).to(device)
         for values in (stored, steps, series, has_series, targets, heads)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -74,10 +75,8 @@ def pretrain(
     """Stage A: one classifier on every label. It then starts every dataset's classifier."""
     kernels = [weights for weights in network.extractor.parameters() if weights.ndim > 1]
     rest = [network.heads, *(w for w in network.extractor.parameters() if w.ndim == 1)]
-    optimizer = torch.optim.AdamW(
-        [{"params": kernels}, {"params": rest, "weight_decay": 0}],
-        weight_decay=settings.weight_decay,
-    )
+    groups: list[dict[str, Any]] = [{"params": kernels}, {"params": rest, "weight_decay": 0}]
+    optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay)
     network.train()
     for step, rng in training_steps(
         "Stage A", settings.steps, seed, network, optimizer, checkpoint
