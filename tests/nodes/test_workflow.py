@@ -1,0 +1,122 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from nipype import Node, Workflow
+
+import metaclean
+from nipype_interfaces import Adapt, Decompose, Label, MetaClean, init_metaclean_wf
+from tests.bids.trees import DUMMIES, MNI, N_VOLUMES, TR, add_run, make_atlas, regress, series_of
+
+
+@pytest.fixture
+def bold(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return next(add_run(tmp_path / "fmriprep", spaces=[MNI]).glob("*preproc_bold.nii.gz"))
+
+
+def run(workflow, base_dir, **options):
+    """Each node's outputs, and when it last ran."""
+    workflow.base_dir = base_dir
+    results = {node.name: node.result for node in workflow.run(**options).nodes}
+    return (
+        {name: result.outputs for name, result in results.items()},
+        {name: result.runtime.startTime for name, result in results.items()},
+    )
+
+
+def test_workflow_gives_the_commands_result_and_goes_on_to_the_connectome(bold, tmp_path):
+    atlas = make_atlas(tmp_path / "atlas-slabs_space-MNI152NLin6Asym_dseg.nii.gz")
+    workflow = init_metaclean_wf(bold, atlas=atlas.name, highpass=60)
+    outputs, _ = run(workflow, tmp_path, plugin="MultiProc", plugin_args={"n_procs": 1})
+    direct = metaclean.run(bold, tmp_path / "direct", highpass=60, report=False, nthreads=1)
+    cleaned = outputs["clean"].out_file
+    np.testing.assert_allclose(series_of(cleaned), series_of(direct.files.out_file), atol=0.01)
+    assert nib.load(cleaned).header.get_zooms()[3] == TR
+    assert pd.read_table(outputs["connectome"].timeseries_file).shape == (N_VOLUMES - DUMMIES, 8)
+
+
+def test_each_change_reruns_just_the_nodes_that_it_touches(bold, tmp_path):
+    outputs, times = run(init_metaclean_wf(bold), tmp_path)
+
+    def rerun(**options):
+        before = dict(times)
+        times.update(run(init_metaclean_wf(bold, **options), tmp_path)[1])
+        return {name for name in times if times[name] != before[name]}
+
+    assert rerun() == rerun(omp_nthreads=2) == set()
+    assert rerun(mode="aggressive") == {"clean"}
+    assert rerun(threshold=60) == {"label", "clean"}
+    ica_dir = Path(outputs["decompose"].ica_dir)
+    (ica_dir / "metaclean_corrections.txt").write_text("[2]\n")
+    assert rerun(threshold=60) == {"label", "clean"}
+    mixing = np.loadtxt(ica_dir / "melodic_mix")[DUMMIES:]
+    expected = regress(series_of(bold)[DUMMIES:], mixing, np.arange(mixing.shape[1]) == 1)
+    np.testing.assert_allclose(series_of(outputs["clean"].out_file)[DUMMIES:], expected, atol=0.01)
+
+
+def test_sidecar_and_confounds_are_part_of_the_hash(bold):
+    def digest():
+        return Decompose(in_file=bold).inputs.get_hashval()[1]
+
+    digests = [digest()]
+    bold.with_name(bold.name.replace(".nii.gz", ".json")).write_text('{"RepetitionTime": 2.5}')
+    digests.append(digest())
+    next(bold.parent.glob("*.tsv")).unlink()
+    assert len({*digests, digest(), digest()}) == 3
+
+
+def test_nodes_carry_memory_and_thread_estimates(bold, tmp_path):
+    header = nib.Nifti1Header()
+    header.set_data_shape((91, 109, 91, 1200))
+    header.set_data_offset(352)
+    large = tmp_path / "large.nii"
+    large.write_bytes(header.binaryblock + bytes(4))
+    os.truncate(large, 352 + 4 * 91 * 109 * 91 * 1200)  # sparse, so it takes no room
+    small, big = (init_metaclean_wf(path, omp_nthreads=3).get_node("clean") for path in (bold, large))
+    assert 0.7 < small.mem_gb < 2 and 3 < big.mem_gb < 8
+    assert big.n_procs == big.inputs.num_threads == 3
+
+
+def test_single_node_keeps_corrections_in_its_out_dir(bold, tmp_path):
+    def clean():
+        interface = MetaClean(in_file=bold, out_dir=tmp_path / "kept", report=False)
+        return Node(interface, "metaclean", base_dir=tmp_path).run().outputs
+
+    outputs = clean()
+    first, corrections = series_of(outputs.out_file), Path(outputs.ica_dir, "metaclean_corrections.txt")
+    corrections.write_text("[]\n")
+    assert clean().labels_file == str(corrections)
+    np.testing.assert_array_equal(series_of(outputs.out_file), series_of(bold))
+    assert not np.array_equal(first, series_of(bold))
+
+
+def test_adapted_model_feeds_label_and_follows_the_labels(bold, tmp_path):
+    ica_dir = metaclean.decompose(bold, tmp_path / "site.ica", dim=12)
+
+    def noise_after_learning(numbers):
+        (ica_dir / "hand_labels_noise.txt").write_text(f"{numbers}\n")
+        workflow = Workflow("site")
+        label = Node(Label(ica_dir=ica_dir, threshold=50), "label")
+        workflow.connect(Node(Adapt(labelled=ica_dir), "adapt"), "model_file", label, "model")
+        outputs = run(workflow, tmp_path)[0]["label"]
+        return pd.read_table(outputs.components_file).p_signal.to_numpy()
+
+    first, second = noise_after_learning([1, 2, 3, 4, 5, 6]), noise_after_learning([*range(7, 13)])
+    assert first[:6].mean() < second[:6].mean() and first[6:].mean() > second[6:].mean()
+
+
+def test_making_a_node_does_not_look_for_updates_or_import_torch(tmp_path):
+    script = (
+        "import sys, etelemetry; etelemetry.check_available_version = None\n"
+        "from nipype_interfaces import init_metaclean_wf; init_metaclean_wf()\n"
+        "assert 'torch' not in sys.modules"
+    )
+    environment = {key: value for key, value in os.environ.items() if key != "NIPYPE_NO_ET"}
+    root = Path(__file__).parents[2]
+    assert not subprocess.run([sys.executable, "-c", script], env=environment, cwd=root).returncode
