@@ -65,7 +65,7 @@ def test_bad_run_does_not_stop_the_rest_and_is_forgotten_once_mended(three_runs,
     output = capfd.readouterr()
     assert "2 cleaned, 1 failed" in output.out
     assert output.err.count("has 89 rows") == 1 and "Traceback" not in output.err
-    assert output.err.count("the header says 1") == 2
+    assert output.err.count("a TR of 1.5 s") == 2
     assert finished_subjects(three_runs) == ["sub-02", "sub-03"]
     failure = three_runs.out / "logs" / "failed" / "sub-01_task-rest.txt"
     assert "has 89 rows" in failure.read_text()

@@ -151,21 +151,22 @@ def file_size(path):
 
 
 def test_fix_classifier_into_two_cleaners(feat, tmp_path):
-    def build(module):
-        classifier = Node(module.Classifier(mel_ica=feat, thresh=20), "classifier")
+    def build(module, **command):
+        classifier = Node(module.Classifier(mel_ica=feat, thresh=20, **command), "classifier")
         workflow = Workflow("fix", base_dir=tmp_path)
         for name in ("soft", "aggressive"):
-            cleaner = Node(module.Cleaner(aggressive=name != "soft", highpass=60), name)
+            options = {"aggressive": name != "soft", "highpass": 60, **command}
+            cleaner = Node(module.Cleaner(**options), name)
             after = Node(Function(function=file_size), f"after_{name}")
             workflow.connect(classifier, "artifacts_list_file", cleaner, "artifacts_list_file")
             workflow.connect(cleaner, "cleaned_functional_file", after, "path")
         return workflow
 
-    build(their_fix)
+    build(their_fix, command="fix")  # Nipype 1.11 cannot make its own without this
     outputs = run(build(fix))
     labels = outputs["classifier"].artifacts_list_file
     assert labels == str(feat / "fix4melview_metaclean_thr20.txt")
-    fixs_output = their_fix.Cleaner()._get_cleaned_functional_filename(labels)
+    fixs_output = their_fix.Cleaner("fix")._get_cleaned_functional_filename(labels)
     assert fixs_output == str(feat / "filtered_func_data_clean.nii.gz")
 
     paths = [tmp_path / outputs[name].cleaned_functional_file for name in ("soft", "aggressive")]
