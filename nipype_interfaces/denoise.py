@@ -8,9 +8,8 @@ from nipype.interfaces.base import Directory, File, TraitedSpec, isdefined, trai
 
 import metaclean
 from metaclean.io import names
-from metaclean.io.labels import read_labels
-from metaclean.io.melodic import find_ica_dir, read_mixing, read_record
-from metaclean.pipeline.aroma import labels_to_apply
+from metaclean.io.applied_labels import labels_to_apply
+from metaclean.io.melodic import find_ica_dir, read_record
 from nipype_interfaces.base import MetacleanInterface
 from nipype_interfaces.hashing import DeepHashInputSpec, beside_run, in_folder
 
@@ -90,7 +89,7 @@ class MetaClean(MetacleanInterface):
         for name in ("out_file", "ica_dir", "record_file", "report_file"):
             if getattr(files, name).exists():
                 self._results[name] = str(getattr(files, name))
-        self._results["labels_file"] = str(labels_to_apply(files.ica_dir, files.labels_file))
+        self._results["labels_file"] = str(labels_to_apply(files.ica_dir, files.labels_file)[0])
         return runtime
 
 
@@ -111,7 +110,9 @@ class Decompose(MetacleanInterface):
         ica_dir = _run_files(self.inputs, runtime.cwd).ica_dir
         metaclean.decompose(self.inputs.in_file, ica_dir, **options)
         recipe = read_record(ica_dir)["recipe"]
-        self._results.update(ica_dir=str(ica_dir), tr=recipe["tr"], dummy_scans=recipe["dummy_scans"])
+        self._results.update(
+            ica_dir=str(ica_dir), tr=recipe["tr"], dummy_scans=recipe["dummy_scans"]
+        )
         return runtime
 
 
@@ -138,11 +139,11 @@ class Label(MetacleanInterface):
         options = self.given("tr", *_LABEL_OPTIONS, nthreads="num_threads")
         ica_dir = find_ica_dir(self.inputs.ica_dir)
         result = metaclean.label(ica_dir, runtime.cwd, **options)
-        applied = labels_to_apply(ica_dir, result.labels_file)
+        applied, numbers = labels_to_apply(ica_dir, result.labels_file)
         self._results.update(
             labels_file=str(applied),
             components_file=str(result.components_file),
-            noise_components=read_labels(applied, read_mixing(ica_dir)).noise_numbers,
+            noise_components=numbers,
         )
         return runtime
 

@@ -45,7 +45,9 @@ def clean_every_space(job: Job, nthreads: int | None) -> None:
         staged.ica_dir.mkdir()  # tells `recover` whose folder this is
         loaded = load_run(source.path, source.mask, t_r, design.dummy_scans)
         recipe = ica_recipe(loaded, settings.dim, settings.seed, settings.engine)
-        decomposition, ica = reuse_or_fit(loaded, recipe, files.ica_dir, staged.ica_dir, source.mask)
+        decomposition, ica = reuse_or_fit(
+            loaded, recipe, files.ica_dir, staged.ica_dir, source.mask
+        )
         labelled = label_run(
             decomposition,
             classifier,
@@ -73,7 +75,9 @@ def clean_every_space(job: Job, nthreads: int | None) -> None:
         if job.report:
             from metaclean.pipeline.reporting import write_run_report
 
-            record = write_run_report(staged.report_file, files, loaded.run, labelled, model, record)
+            record = write_run_report(
+                staged.report_file, files, loaded.run, labelled, model, record
+            )
         write_json(staged.record_file, record)
         _discard_derived(job)
     for warning in labelled.warnings:
@@ -155,7 +159,11 @@ def _sidecar(job: Job, image: Image, t_r: float, design: Design) -> dict[str, An
 
 def _discard_derived(job: Job) -> None:
     """Remove the report and connectomes of the earlier cleaning, which would now mislead."""
-    for atlas, made in job.read_record().get("connectomes", {}).items():
+    earlier, remade = job.read_record(), {job.cleaned_file(image).name for image in job.images}
+    for name in earlier.get("outputs", ()):
+        if "_bold." in name and not name.endswith(".json") and name not in remade:
+            log.warning("%s is from an earlier cleaning: its source is gone", name)
+    for atlas, made in earlier.get("connectomes", {}).items():
         if atlas not in map(job.connectome_key, job.atlases):
             log.warning("removed the connectome %s, which is out of date: give --atlas", atlas)
         for name in made["outputs"]:

@@ -41,7 +41,10 @@ class Design:
 def build_design(run: BidsRun, bold: ImageFile, t_r: float, settings: Settings) -> Design:
     """Gather the regressors, and stop before any ICA if they leave no degrees of freedom."""
     n_volumes, dummy_scans = bold.n_volumes, settings.dummy_scans
-    limits = {"framewise_displacement": settings.fd_threshold, "std_dvars": settings.dvars_threshold}
+    limits = {
+        "framewise_displacement": settings.fd_threshold,
+        "std_dvars": settings.dvars_threshold,
+    }
     censored, chosen = np.zeros(n_volumes, bool), {}
     if settings.confounds or any(limits.values()) or dummy_scans is None:
         table = _require_table(run, n_volumes)

@@ -53,7 +53,11 @@ class Fmriprep:
             "filter": file_stamp(selection.filter_file),
             "inputs": {path.name: file_stamp(path) for path in (raw / subject).rglob("sub-*.*")},
         }
-        if func_folders(out, subject) and record_file.is_file() and read_json(record_file) == record:
+        if (
+            func_folders(out, subject)
+            and record_file.is_file()
+            and read_json(record_file) == record
+        ):
             return None
 
         log.info("Running fMRIPrep for %s", subject)

@@ -71,7 +71,9 @@ def _read_records(out: Path, selection: Selection) -> dict[names.RunFiles, dict[
         for ica_dir in sorted(folder.glob("sub-*.ica"))
         if selection.admits(ica_dir.stem, ignoring=SPACE_ENTITIES)
     ]
-    records = {files: read_json(files.record_file) for files in found if files.record_file.is_file()}
+    records = {
+        files: read_json(files.record_file) for files in found if files.record_file.is_file()
+    }
     records = {files: own for files, own in records.items() if own.get("pipeline") == PIPELINE}
     if not records:
         raise InputError(out, "holds no cleaned run", "Run the participant level first")

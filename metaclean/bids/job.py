@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from metaclean import __version__
-from metaclean.bids.layout import BidsRun, Image, entities
+from metaclean.bids.layout import SPACE_ENTITIES, BidsRun, Image, entities, without
 from metaclean.bids.selection import in_space
 from metaclean.bids.settings import Settings
 from metaclean.errors import InputError
@@ -46,6 +46,13 @@ class Job:
             remedy = "Run fMRIPrep to the end, with at least one volume among its --output-spaces"
             path = self.run.root / self.run.folder / self.run.name
             raise InputError(path, "the run has no preprocessed NIfTI image to decompose", remedy)
+        for ica_dir in self.folder.glob("*.ica"):
+            is_this_run = self.run.name in (
+                without(ica_dir.stem, *SPACE_ENTITIES, *keys) for keys in ([], ["echo"])
+            )
+            if is_this_run and ica_dir.stem not in (image.name for image in volumes):
+                cause = "the image that was decomposed is gone, and labels belong to its components"
+                raise InputError(ica_dir, cause, "Restore that image, or move this folder away")
 
         def rank(image: Image) -> tuple[bool, ...]:
             found = entities(image.name)

@@ -84,7 +84,9 @@ def find_runs(root: Path, subject: str) -> list[BidsRun]:
 def runs_in(root: Path, folder: Path) -> list[BidsRun]:
     files = {path.name: path for path in sorted(folder.iterdir())}
     # Of an old and a new table for one run, the new one sorts last and wins.
-    confounds = {m["name"]: path for name, path in files.items() if (m := _CONFOUNDS.fullmatch(name))}
+    confounds = {
+        m["name"]: path for name, path in files.items() if (m := _CONFOUNDS.fullmatch(name))
+    }
     images: dict[str, dict[str, Image]] = defaultdict(dict)
     for file_name in files:
         if image := _image(file_name, files):
@@ -93,7 +95,9 @@ def runs_in(root: Path, folder: Path) -> list[BidsRun]:
                 run = without(run, "echo")  # single echoes, saved beside their combination
             images[run][image.name + image.extension] = image
     return [
-        BidsRun(root, folder.relative_to(root), name, (*images[name].values(),), confounds.get(name))
+        BidsRun(
+            root, folder.relative_to(root), name, (*images[name].values(),), confounds.get(name)
+        )
         for name in sorted({*images, *confounds})
     ]
 

@@ -93,7 +93,9 @@ def _joint_model(settings: Record) -> list[str]:
     if not terms:
         return []
     listed = " and ".join(filter(None, [", ".join(terms[:-1]), terms[-1]]))
-    return [f"The same model held {listed}, so that no step undid another (Lindquist et al., 2019)."]
+    return [
+        f"The same model held {listed}, so that no step undid another (Lindquist et al., 2019)."
+    ]
 
 
 def _results(records: list[Record]) -> str:

@@ -85,8 +85,7 @@ def clean_dataset(
     ]
     write_dataset_files(out, root)
     _do_pending(jobs, resources, result)
-    finished = {*result.cleaned, *result.up_to_date}
-    if job := next((job for job in jobs if job.run.name in finished), None):
+    if job := next((job for job in jobs if job.run.name in result.cleaned), None):
         write_methods(out, [job.read_record()], with_results=False)
     return result
 
@@ -102,7 +101,9 @@ def _checked_atlases(atlases: Sequence[StrPath], kind: str) -> tuple[str, ...]:
         if len(set(labels)) < len(labels):
             cause = f"two atlases would share their outputs' names ({', '.join(labels)})"
             raise InputError("--atlas", cause, "Rename one, or give it an atlas-<label> of its own")
-    return tuple(str(Path(own).absolute()) if Path(own).exists() else os.fspath(own) for own in atlases)
+    return tuple(
+        str(Path(own).absolute()) if Path(own).exists() else os.fspath(own) for own in atlases
+    )
 
 
 def _do_pending(jobs: list[Job], resources: Resources, result: DatasetResult) -> None:

@@ -28,7 +28,11 @@ class Resources:
     def __post_init__(self) -> None:
         if self.plugin not in PLUGINS:
             raise InputError("--plugin", f"got {self.plugin!r}", f"Give {', '.join(PLUGINS)}")
-        limits = {"--nprocs": self.nprocs, "--omp-nthreads": self.omp_nthreads, "--mem": self.mem_gb}
+        limits = {
+            "--nprocs": self.nprocs,
+            "--omp-nthreads": self.omp_nthreads,
+            "--mem": self.mem_gb,
+        }
         for flag, value in limits.items():
             if value is not None and not value > 0:
                 raise InputError(flag, f"got {value:g}", "Give more than 0")
@@ -36,7 +40,9 @@ class Resources:
             raise InputError("--sbatch-args", "only Slurm takes these", "Add --plugin SLURM")
         if self.plugin == "SLURM" and shlex.quote(str(self.work_dir)) != str(self.work_dir):
             cause = "Nipype passes this path to sbatch through a shell, unquoted"
-            raise InputError(str(self.work_dir), cause, "Give a --work-dir without spaces or symbols")
+            raise InputError(
+                str(self.work_dir), cause, "Give a --work-dir without spaces or symbols"
+            )
 
     def threads_per_run(self, n_runs: int) -> int:
         """Runs side by side use cores better than threads do, so threads get only what is left."""

@@ -193,7 +193,9 @@ def _clean(
         fmriprep=fmriprep,
         **{name: options[name] for name in ("report", "atlases", "kind")},
     )
-    counts = (f"{len(runs)} {name.replace('_', ' ')}" for name, runs in vars(result).items() if runs)
+    counts = (
+        f"{len(runs)} {name.replace('_', ' ')}" for name, runs in vars(result).items() if runs
+    )
     print(f"Runs in {out}: {', '.join(counts)}")
     return _list_failures(result.failed)
 

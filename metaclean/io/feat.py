@@ -35,7 +35,9 @@ class FeatFolder:
     def of_labels(cls, labels: StrPath) -> "FeatFolder":
         """The folder that a label file names on its first line, or else lies in."""
         folder, first_line = Path(labels).absolute().parent, read_text(labels).partition("\n")[0]
-        return cls.at(folder / first_line.strip() if first_line.strip().endswith(FEAT_ICA) else folder)
+        return cls.at(
+            folder / first_line.strip() if first_line.strip().endswith(FEAT_ICA) else folder
+        )
 
     @property
     def ica_dir(self) -> Path:
@@ -57,6 +59,15 @@ class FeatFolder:
     def cifti_file(self) -> Path:
         return self.path / "Atlas.dtseries.nii"
 
+    def output_folder(self, out: StrPath | None) -> Path:
+        """``out``, or this folder. Every run's files have the same names, so no two may share."""
+        folder = Path(out or self.path).absolute()
+        recorded = Path(_read_record(folder).get("feat", self.path))
+        owner = folder if find_image(folder, _DATA) else recorded
+        if owner.is_dir() and not owner.samefile(self.path):
+            raise InputError(folder, f"it is for the results of {owner}", "Choose another -o")
+        return folder
+
     def highpass(self) -> float:
         """The cutoff in seconds with which FEAT filtered the data; -1 if it did not."""
         text = read_text(self.design_file) if self.design_file.is_file() else ""
@@ -65,13 +76,15 @@ class FeatFolder:
             is_on = parse_number(settings["temphp_yn"])
             return parse_number(settings["paradigm_hp"]) if is_on else -1
         except (KeyError, ValueError) as error:
-            cause = "it does not say how the data was high-pass filtered" if text else "no such file"
+            cause = (
+                "it does not say how the data was high-pass filtered" if text else "no such file"
+            )
             remedy = "Give that cutoff in seconds with -h, or -h -1 if there was no filter"
             raise InputError(self.design_file, cause, remedy) from error
 
 
 def are_ours(folder: Path, names: list[str]) -> dict[str, bool]:
-    """For those of these files that exist, whether they are still as ``metaclean fix`` left them."""
+    """For those of these files that exist, whether they are still as we left them."""
     written = _read_record(folder).get("files", {})
     stamps = {name: file_stamp(folder / name) for name in names}
     return {name: stamp == written.get(name) for name, stamp in stamps.items() if stamp}

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from metaclean.errors import InputError, StrPath
 from metaclean.io import names
+from metaclean.io.applied_labels import labels_to_apply
 from metaclean.io.atomic import write_text
 from metaclean.io.bold import open_bold
-from metaclean.io.labels import read_labels
-from metaclean.io.melodic import find_ica_dir, read_mixing
+from metaclean.io.melodic import find_ica_dir
 from metaclean.io.timing import require_tr
 from metaclean.pipeline.cleaning import clean_run
 from metaclean.pipeline.decomposing import decompose
@@ -45,16 +45,11 @@ def denoise_like_aroma(
         ica_dir = out / "melodic.ica"
         decompose(bold, ica_dir, mask=mask, tr=tr, dim=dim, seed=seed, nthreads=nthreads)
     predicted = label(ica_dir, out, tr=tr, model=model, threshold=threshold, nthreads=nthreads)
-    labels = labels_to_apply(ica_dir, predicted.labels_file)
+    labels, numbers = labels_to_apply(ica_dir, predicted.labels_file)
     cleaned = {kind: out / f"denoised_func_data_{kind}.nii.gz" for kind in kinds}
     for kind, path in cleaned.items():
-        clean_run(bold, ica_dir, labels, path, mask=mask, mode=MODES[kind], tr=tr, nthreads=nthreads)
-    numbers = read_labels(labels, read_mixing(ica_dir)).noise_numbers
+        clean_run(
+            bold, ica_dir, labels, path, mask=mask, mode=MODES[kind], tr=tr, nthreads=nthreads
+        )
     write_text(out / NOISE_LIST, ",".join(map(str, numbers)))
     return cleaned
-
-
-def labels_to_apply(ica_dir: Path, predicted: Path) -> Path:
-    """A person's corrections, if the folder holds any, and otherwise the model's file."""
-    corrections = ica_dir / names.CORRECTIONS
-    return corrections if corrections.is_file() else predicted

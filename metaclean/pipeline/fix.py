@@ -62,11 +62,13 @@ def fix(
     """Label and clean a FEAT folder. ``cleaning`` takes the keywords of ``fix_apply``."""
     folder = FeatFolder.at(feat)
     # What the cleaning would refuse is refused before any label is written.
-    _check_output(Path(out or folder.path), cleaning.get("overwrite", False))
+    _check_output(folder.output_folder(out), cleaning.get("overwrite", False))
     given = {name: cleaning[name] for name in _CONFOUND_OPTIONS if name in cleaning}
     _filtered_confounds(folder, folder.ica_dir, **given)
     shared = {name: cleaning.get(name) for name in ("tr", "nthreads")}
-    labelled = fix_classify(feat, out, model=model, head=head, threshold=threshold, seed=seed, **shared)
+    labelled = fix_classify(
+        feat, out, model=model, head=head, threshold=threshold, seed=seed, **shared
+    )
     return labelled, fix_apply(labelled.labels_file, feat, out, **cleaning)
 
 
@@ -87,12 +89,14 @@ def fix_classify(
     """
     check_threshold(threshold)
     if model and Path(model).suffix.lower() in _FIX_MODELS:
-        remedy = "Leave it out, or turn the folders it was trained on into one with `metaclean adapt`"
+        remedy = (
+            "Leave it out, or turn the folders it was trained on into one with `metaclean adapt`"
+        )
         raise InputError(model, "this is FIX's model, not a metaclean model", remedy)
     folder = FeatFolder.at(feat)
-    out, classifier = Path(out or folder.path).absolute(), load_classifier(model, head)
+    out, classifier = folder.output_folder(out), load_classifier(model, head)
     ica_dir = folder.ica_dir if folder.ica_dir.exists() else out / folder.ica_dir.name
-    if not ica_dir.exists():
+    if not folder.ica_dir.exists():
         t_r = find_folder_tr(folder.ica_dir, tr)
         decompose(folder.bold, ica_dir, mask=folder.mask, tr=t_r, seed=seed, nthreads=nthreads)
     decomposition = read_decomposition(ica_dir, tr)
@@ -110,7 +114,7 @@ def fix_classify(
             raise InputError(path, "it has been edited, and would be overwritten", remedy)
         with staged_files(out) as staging:
             write_text(staging / path.name, text)
-            record_files(staging, out, labelling=labelled.details)
+            record_files(staging, out, feat=folder.path, labelling=labelled.details)
     for warning in labelled.details["warnings"]:
         log.warning("%s: %s", ica_dir, warning)
     return FixLabels(labels, path)
@@ -135,7 +139,7 @@ def fix_apply(
     has not been: the motion regressors, the ``confounds`` and a CIFTI run.
     """
     folder = FeatFolder.at(feat) if feat else FeatFolder.of_labels(labels)
-    out = Path(out or folder.path)
+    out = folder.output_folder(out)
     _check_output(out, overwrite)
     bold = open_bold(folder.bold)
     ica_dir = find_ica_dir(folder.path if folder.ica_dir.exists() else out)
@@ -164,7 +168,7 @@ def fix_apply(
             "variance_removed": result.variance_removed,
             "degrees_of_freedom": {"lost": result.dof_lost, "left": result.dof_left},
         }
-        record_files(staging, out, cleaning=cleaning)
+        record_files(staging, out, feat=folder.path, cleaning=cleaning)
     for warning in label_warnings(marked):
         log.warning("%s: %s", labels, warning)
     return CleanResult(out / CLEANED, result.variance_removed, result.dof_lost, result.dof_left)
@@ -197,7 +201,11 @@ def _filtered_confounds(
             raise InputError("-h", "as in FIX, it filters the motion regressors only", "Add -m")
         return groups, t_r, -1
     cutoff = folder.highpass() if highpass is None else highpass
-    return {name: running_line_highpass(own, t_r, cutoff) for name, own in groups.items()}, t_r, cutoff
+    return (
+        {name: running_line_highpass(own, t_r, cutoff) for name, own in groups.items()},
+        t_r,
+        cutoff,
+    )
 
 
 def _nonzero_voxels(bold: ImageFile) -> Mask:
@@ -212,7 +220,9 @@ def _nonzero_voxels(bold: ImageFile) -> Mask:
 
 def _residual_sd(model: NoiseModel, series: np.ndarray) -> np.ndarray:
     parts = np.array_split(series, -(-series.size // 2**24), axis=1)  # no second copy of the run
-    return np.hstack([remove_noise(model, part)[model.fitted].std(0, ddof=1) for part in parts])[None]
+    return np.hstack([remove_noise(model, part)[model.fitted].std(0, ddof=1) for part in parts])[
+        None
+    ]
 
 
 def _clean_cifti(path: Path, out: Path, model: NoiseModel, t_r: float, highpass: float) -> None:

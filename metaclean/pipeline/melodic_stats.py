@@ -11,7 +11,7 @@ from metaclean.io.melodic import open_components
 
 
 def write_thresholded_maps(ica_dir: Path, threshold: float = 0.5) -> None:
-    """Write each map's probability of activity, and its z values where that reaches ``threshold``."""
+    """Write each map's probability of activity, and its z where that reaches ``threshold``."""
     _, image, _, mask = open_components(ica_dir)
     maps = image.read(mask)
     with staged_files(ica_dir / "stats") as staging:

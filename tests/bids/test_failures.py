@@ -25,7 +25,11 @@ DAMAGE = [
     (BOLD, lambda path: os.truncate(path, 50_000), "truncated"),
     (BOLD, lambda path: save(path, simulated()[0][..., :50], simulated()[2]), "has 50 volumes"),
     (BOLD, dangle, "datalad get"),
-    (f"{T1W}_desc-brain_mask.nii.gz", lambda p: save(p, 0 * simulated()[1], simulated()[2]), "empty"),
+    (
+        f"{T1W}_desc-brain_mask.nii.gz",
+        lambda p: save(p, 0 * simulated()[1], simulated()[2]),
+        "empty",
+    ),
     (f"{MNI}_desc-preproc_bold.json", lambda p: p.write_text('{"RepetitionTime": 2}'), "is 2"),
     (SURFACES[0], lambda path: os.truncate(path, 9_000), "not a readable surface"),
     (SURFACES[0], lambda path: save_cifti(path, np.ones((7, 5))), "has 7 volumes"),

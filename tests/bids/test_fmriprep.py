@@ -42,7 +42,14 @@ def run_from_raw(tmp_path, monkeypatch):
 
     def run(*options):
         log.write_text("")
-        arguments = [raw, tmp_path / "out", "participant", "--run-fmriprep", "--no-report", *options]
+        arguments = [
+            raw,
+            tmp_path / "out",
+            "participant",
+            "--run-fmriprep",
+            "--no-report",
+            *options,
+        ]
         status = main(["bids", *map(str, arguments)])
         return status, [json.loads(line) for line in log.read_text().splitlines()]
 

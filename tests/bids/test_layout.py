@@ -47,7 +47,8 @@ def test_real_tree_with_a_session_and_surfaces(shared_data):
     [
         (
             "bold_space-T1w_preproc.nii.gz bold_space-T1w_brainmask.nii.gz bold_confounds.tsv "
-            "bold_space-fsaverage5.L.func.gii bold_space-T1w_variant-smoothAROMAnonaggr_preproc.nii.gz",
+            "bold_space-fsaverage5.L.func.gii "
+            "bold_space-T1w_variant-smoothAROMAnonaggr_preproc.nii.gz",
             {"space-T1w", "hemi-L_space-fsaverage5"},
         ),
         (

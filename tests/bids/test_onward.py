@@ -22,18 +22,26 @@ def test_report_is_written_rebuilt_and_never_left_stale(study):
     page.unlink()
     before = dates_of(study.out)
     assert study.clean("--reports-only") == 0
-    assert set(dates_of(study.out).items()) - set(before.items()) == {(page, page.stat().st_mtime_ns)}
+    assert set(dates_of(study.out).items()) - set(before.items()) == {
+        (page, page.stat().st_mtime_ns)
+    }
     assert study.clean("--mode", "aggressive") == 0
     assert not page.exists()
 
 
 def test_group_lists_cleaned_failed_and_missing_runs(cleaned):
-    add_run(cleaned.root, "sub-02_task-rest").joinpath(f"sub-02_task-rest_{T1W}_desc-preproc_bold.json").write_text("{")
+    add_run(cleaned.root, "sub-02_task-rest").joinpath(
+        f"sub-02_task-rest_{T1W}_desc-preproc_bold.json"
+    ).write_text("{")
     assert cleaned.clean() == 1
     add_run(cleaned.root, "sub-03_task-rest")
     assert cleaned.clean(level="group") == 0
     table = pd.read_table(cleaned.out / "group_desc-metaclean_qc.tsv").set_index("run")
-    assert sorted(table.index) == [f"sub-01_task-rest_{T1W}", "sub-02_task-rest", "sub-03_task-rest"]
+    assert sorted(table.index) == [
+        f"sub-01_task-rest_{T1W}",
+        "sub-02_task-rest",
+        "sub-03_task-rest",
+    ]
     assert "not valid JSON" in table.warnings["sub-02_task-rest"]
     assert "not cleaned yet" in table.warnings["sub-03_task-rest"]
     assert "Over 1 run, on average" in (cleaned.out / "logs" / "CITATION.md").read_text()

@@ -67,7 +67,9 @@ def xcp_d_columns(study):
     """What XCP-D would take: the file that the query names, and the columns that match."""
     [entry] = yaml.safe_load((study.out / "xcp_d.yml").read_text())["confounds"].values()
     query, [pattern] = entry["query"], entry["columns"]
-    table = pd.read_table(study.output(f"desc-{query['desc']}_{query['suffix']}{query['extension']}"))
+    table = pd.read_table(
+        study.output(f"desc-{query['desc']}_{query['suffix']}{query['extension']}")
+    )
     assert len(table) == N_VOLUMES and query["space"] is None
     return [name for name in table if re.match(pattern, name)]
 
@@ -110,7 +112,16 @@ def test_methods_name_only_the_steps_that_ran(cleaned):
 
     assert "soft regression" in methods() and "10.1109/TMI.2003.822821" in methods()
     assert "Lindquist" not in methods() and "Power" not in methods()
-    options = ("--confounds", "wm", "--highpass", 100, "--fd-threshold", 0.5, "--mode", "aggressive")
+    options = (
+        "--confounds",
+        "wm",
+        "--highpass",
+        100,
+        "--fd-threshold",
+        0.5,
+        "--mode",
+        "aggressive",
+    )
     assert cleaned.clean(*options) == 0
     for words in ("aggressive", "white-matter", "below 0.01 Hz", "above 0.5 mm", "Power JD"):
         assert words in methods()

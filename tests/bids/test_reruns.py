@@ -99,6 +99,15 @@ def test_added_space_does_not_take_the_decomposition_over(study):
     assert study.output(f"{T1W}_desc-metaclean_bold.nii.gz").is_file()
 
 
+def test_deleted_sources_do_not_pass_unnoticed(cleaned, capsys):
+    cleaned.source(SURFACES[0]).unlink()
+    assert cleaned.clean() == 0
+    assert "dtseries.nii is from an earlier cleaning" in capsys.readouterr().err
+    cleaned.source(f"{T1W}_desc-preproc_bold.nii.gz").unlink()
+    assert cleaned.clean() == 1
+    assert "the image that was decomposed is gone" in capsys.readouterr().err
+
+
 def clean_until_killed(study, n_moves):
     """Die, with no cleaning up, just before the next file would reach its final place."""
     replace, moves = Path.replace, iter(range(n_moves))

@@ -121,6 +121,12 @@ def test_folder_that_must_stay_untouched(tmp_path):
     np.testing.assert_allclose(series_of(tmp_path / "out" / CLEANED), expected, atol=0.01)
 
 
+def test_two_folders_cannot_share_an_output(feat, labelled, tmp_path, capsys):
+    assert fix("-a", feat / LABELS, "-o", tmp_path / "out") == 0
+    assert fix("-a", labelled / LABELS, "-o", tmp_path / "out") == 1
+    assert f"results of {feat}" in capsys.readouterr().err
+
+
 def test_edited_labels_and_fixs_own_results_are_not_overwritten(feat, capsys):
     (feat / LABELS).write_text("[1]\n")
     assert fix(feat, "--threshold", 20) == 1

@@ -133,7 +133,10 @@ def test_melodic_into_aroma(feat, tmp_path):
     numbers = np.loadtxt(f"{aroma.out_dir}/classified_motion_ICs.txt", delimiter=",", ndmin=1)
     noise = np.isin(np.arange(8) + 1, numbers)
     assert noise.any()
-    for path, aggressive in ((aroma.nonaggr_denoised_file, False), (aroma.aggr_denoised_file, True)):
+    for path, aggressive in (
+        (aroma.nonaggr_denoised_file, False),
+        (aroma.aggr_denoised_file, True),
+    ):
         expected = regress(series_of(bold), mixing, noise, aggressive=aggressive)
         np.testing.assert_allclose(series_of(path), expected, atol=0.01)
 

@@ -78,7 +78,9 @@ def test_nodes_carry_memory_and_thread_estimates(bold, tmp_path):
     large = tmp_path / "large.nii"
     large.write_bytes(header.binaryblock + bytes(4))
     os.truncate(large, 352 + 4 * 91 * 109 * 91 * 1200)  # sparse, so it takes no room
-    small, big = (init_metaclean_wf(path, omp_nthreads=3).get_node("clean") for path in (bold, large))
+    small, big = (
+        init_metaclean_wf(path, omp_nthreads=3).get_node("clean") for path in (bold, large)
+    )
     assert 0.7 < small.mem_gb < 2 and 3 < big.mem_gb < 8
     assert big.n_procs == big.inputs.num_threads == 3
 
@@ -89,7 +91,10 @@ def test_single_node_keeps_corrections_in_its_out_dir(bold, tmp_path):
         return Node(interface, "metaclean", base_dir=tmp_path).run().outputs
 
     outputs = clean()
-    first, corrections = series_of(outputs.out_file), Path(outputs.ica_dir, "metaclean_corrections.txt")
+    first, corrections = (
+        series_of(outputs.out_file),
+        Path(outputs.ica_dir, "metaclean_corrections.txt"),
+    )
     corrections.write_text("[]\n")
     assert clean().labels_file == str(corrections)
     np.testing.assert_array_equal(series_of(outputs.out_file), series_of(bold))
