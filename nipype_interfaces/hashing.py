@@ -29,7 +29,8 @@ class DeepHashInputSpec(ThreadedInputSpec):
 
     def get_hashval(self, hash_method: str | None = None) -> tuple[list[Any], str]:
         described, digest = super().get_hashval(hash_method)
-        stamps = [(path.name, stamp) for path in self.also_reads() if (stamp := file_stamp(path))]
+        files = (path for path in self.also_reads() if path and path.is_file())
+        stamps = [(path.name, file_stamp(path)) for path in files]
         stamps += [("metaclean", __version__), ("shipped model", model_stamp(None))]
         combined = hashlib.md5(f"{digest}{stamps}".encode(), usedforsecurity=False)
         return [*described, ("also_reads", stamps)], combined.hexdigest()

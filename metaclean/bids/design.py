@@ -21,7 +21,7 @@ from metaclean.io.confounds import (
 from metaclean.io.images import ImageFile
 from metaclean.io.tables import Table, column_key
 
-MOTION_SETS = {"motion6": 6, "motion12": 12, "motion24": 24, "motion": 24}
+MOTION_SETS: dict[str, int] = {"motion6": 6, "motion12": 12, "motion24": 24, "motion": 24}
 TISSUE_COLUMNS = {"wm": "white_matter", "csf": "csf", "global": "global_signal"}
 
 

@@ -44,6 +44,13 @@ class Resources:
                 str(self.work_dir), cause, "Give a --work-dir without spaces or symbols"
             )
 
+    @property
+    def sbatch_words(self) -> list[str]:
+        try:
+            return shlex.split(self.sbatch_args)
+        except ValueError as error:
+            raise InputError("--sbatch-args", str(error).lower(), "Check its quotes") from error
+
     def threads_per_run(self, n_runs: int) -> int:
         """Runs side by side use cores better than threads do, so threads get only what is left."""
         if self.plugin == "SLURM":

@@ -1,16 +1,14 @@
 """Handing jobs to Nipype's MultiProc and SLURM plugins."""
 
-import getpass
 import logging
 import math
 import os
+import shlex
 import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,14 +17,13 @@ os.environ.setdefault("NIPYPE_NO_ET", "1")  # or importing Nipype looks for upda
 
 from nipype import Node, Workflow
 from nipype.interfaces.base import SimpleInterface, TraitedSpec, traits
-from nipype.pipeline.plugins import MultiProcPlugin, SLURMPlugin
 
 from metaclean.bids.job import Job
-from metaclean.bids.resources import Resources, granted_memory_gb, memory_needed_gb
+from metaclean.bids.plugins import start_multiproc, start_slurm
+from metaclean.bids.resources import Resources, memory_needed_gb
 from metaclean.bids.worker import Outcome, attempt
-from metaclean.errors import InputError
 
-_MAX_QUEUED_JOBS = 200  # the plugin asks squeue about each of them at every poll
+_SHARED_DISK_DELAY_SECONDS = 30
 _POLL_SECONDS = {"MultiProc": 0.05, "SLURM": 5}
 
 
@@ -46,20 +43,6 @@ class _Attempt(SimpleInterface):
     def _run_interface(self, runtime: Any) -> Any:
         self._results["outcome"] = attempt(self.job, self.nthreads, self.verbose)
         return runtime
-
-
-class _MultiProc(MultiProcPlugin):
-    """MultiProc, but it ends when a worker is killed, where Nipype's would wait for ever."""
-
-    def _async_callback(self, future: Any) -> None:
-        if not future.cancelled() and not future.exception():
-            super()._async_callback(future)
-
-    def _get_result(self, taskid: int) -> Any:
-        future = self._task_obj[taskid]
-        if future.done() and future.exception():
-            return {"result": None, "traceback": [repr(future.exception())]}
-        return super()._get_result(taskid)
 
 
 def schedule(jobs: Sequence[Job], resources: Resources, done: Callable[[Outcome], None]) -> None:
@@ -99,25 +82,18 @@ def _run_workflow(
 
     workflow = Workflow("metaclean", base_dir=work)
     workflow.config["execution"].update(
-        crashdump_dir=work,
-        crashfile_format="txt",
+        job_finished_timeout=_SHARED_DISK_DELAY_SECONDS,
         create_report=False,
         poll_sleep_duration=_POLL_SECONDS[resources.plugin],
     )
     nthreads = resources.threads_per_run(len(jobs))
     workflow.add_nodes([_node(job, nthreads, resources) for job in jobs])
-    make_plugin = _slurm if resources.plugin == "SLURM" else _multiproc
-    with _quiet_nipype(), make_plugin(resources, nthreads, on_status) as plugin:
+    start = start_slurm if resources.plugin == "SLURM" else start_multiproc
+    with _quiet_nipype(), closing(start(resources, nthreads, on_status)) as plugin:
         try:
             workflow.run(plugin)
-        except BrokenExecutor:
-            pass
-        except RuntimeError as error:  # Nipype's word for nodes that died, among other things
-            if "Could not submit" in str(error):
-                reasons = [line for line in str(error).splitlines() if line.startswith("sbatch:")]
-                cause = f"Slurm refused a job ({'; '.join(dict.fromkeys(reasons))})"
-                raise InputError("--sbatch-args", cause, "Check them with sbatch") from error
-            if not all(plugin.proc_done):
+        except RuntimeError as error:  # Nipype's last word if any node died
+            if not isinstance(error, BrokenExecutor) and not all(plugin.proc_done):
                 raise
     return list(waiting.values())
 
@@ -129,36 +105,8 @@ def _node(job: Job, nthreads: int, resources: Resources) -> Node:
     request = f"--cpus-per-task={nthreads}"
     if "--mem" not in resources.sbatch_args:
         request += f" --mem={math.ceil(1024 * (resources.mem_gb or mem_gb))}"
-    node.plugin_args = {"sbatch_args": f"{request} {resources.sbatch_args}"}
+    node.plugin_args = {"sbatch_args": f"{request} {shlex.join(resources.sbatch_words)}"}
     return node
-
-
-@contextmanager
-def _multiproc(resources: Resources, nthreads: int, on_status: Callable) -> Iterator[Any]:
-    options: dict[str, Any] = {"n_procs": resources.nprocs, "raise_insufficient": False}
-    if mem_gb := resources.mem_gb or granted_memory_gb():
-        options["memory_gb"] = mem_gb
-    if "torch" in sys.modules and nthreads > 1:
-        options["mp_context"] = "spawn"  # torch's threads do not survive a fork
-    plugin = _MultiProc({**options, "status_callback": on_status})
-    try:
-        yield plugin
-    finally:
-        plugin.pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def _slurm(resources: Resources, nthreads: int, on_status: Callable) -> Iterator[Any]:
-    if not shutil.which("sbatch"):
-        remedy = "Run this on a login node and outside any container, or use an array job"
-        raise InputError("--plugin SLURM", "sbatch is not on the PATH", remedy)
-    os.environ.setdefault("LOGNAME", getpass.getuser())  # Nipype names jobs after it
-    plugin = SLURMPlugin(plugin_args={"max_jobs": _MAX_QUEUED_JOBS, "status_callback": on_status})
-    try:
-        yield plugin
-    finally:
-        if plugin.pending_tasks:  # we are stopping early, and their working folder will go
-            subprocess.run(["scancel", *(str(task) for task, _ in plugin.pending_tasks)])
 
 
 @contextmanager

@@ -27,7 +27,12 @@ _SHORT_NAMES = {
 _FILTERED = {*_SHORT_NAMES.values(), *SPACE_ENTITIES, "task", "run", "echo", "part"}
 _FIXED_BY_US = {"datatype", "suffix", "extension", "desc"}
 _ANY = "*"
-_PYBIDS_QUERIES = {"ANY": [_ANY], "REQUIRED": [_ANY], "NONE": [None], "OPTIONAL": [_ANY, None]}
+_PYBIDS_QUERIES: dict[str, list[str | None]] = {
+    "ANY": [_ANY],
+    "REQUIRED": [_ANY],
+    "NONE": [None],
+    "OPTIONAL": [_ANY, None],
+}
 _SPACE_ALIASES = {"anat": "t1w", **dict.fromkeys(["func", "run", "boldref", "sbref", "native"], "")}
 
 
