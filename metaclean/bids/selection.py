@@ -133,6 +133,8 @@ def _read_filter(path: StrPath) -> list[Rule]:
 def _filter_values(key: str, value: object) -> Sequence[str | None]:
     if value is None:
         return [None]
+    if isinstance(value, float):
+        return [f"{value:g}"]
     query = re.search(r"Query\.([A-Z]+)", str(value))
     return _PYBIDS_QUERIES.get(query[1], []) if query else [str(value).removeprefix(f"{key}-")]
 

@@ -98,6 +98,7 @@ def test_flags_choose_runs(tree, selection, count):
     ("query", "count"),
     [
         ({"datatype": "func", "suffix": "bold", "run": 2}, 1),
+        ({"run": [1.0, "02"]}, 2),
         ({"acquisition": None, "session": "*"}, 2),
         ({"acquisition": "<Query.ANY: 2>"}, 1),
         ({"task": ["nback", "other"], "space": "T1w"}, 1),
