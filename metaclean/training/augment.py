@@ -6,6 +6,8 @@ from torch.nn import functional as F
 
 from metaclean.classify.inputs import GRID_MM, GRID_SHAPE, SAMPLE_SECONDS
 
+_LEAK_CHANCE = 0.6
+
 
 class _Dice:
     """One draw per item of a batch, shaped to broadcast over it."""
@@ -89,9 +91,14 @@ def augment_volumes(volumes: Tensor) -> Tensor:
     return torch.cat([z.asinh(), peaks.asinh(), brain, mean], 1).mul_(in_view & in_mask)
 
 
-def augment_series(series: Tensor) -> Tensor:
-    """``series`` is (n, 2, time). Tilts, filters and drift change the time course only."""
+def augment_series(series: Tensor, n_maps: int) -> Tensor:
+    """``series`` is (n, 2, time); the first ``n_maps`` also have a map."""
     dice, course = _Dice(series), series[:, :1]
+    # Noise rides on real networks and slow waves on artefacts, so a clear map has to prevail.
+    leak = dice.chance(_LEAK_CHANCE) * dice.uniform(0.3, 1)
+    leak[n_maps:] = 0
+    stranger = course[torch.randperm(len(course), device=course.device)]
+    course = (1 - leak**2).sqrt() * course + leak * stranger
     hz = torch.fft.rfftfreq(series.shape[-1], SAMPLE_SECONDS, device=series.device)
     gain = ((hz + 0.02) / 0.08) ** (dice.chance(0.3) * dice.uniform(-0.15, 0.15))
     gain = gain * (hz >= dice.chance(0.2) * dice.uniform(0.004, 0.012))

@@ -94,7 +94,8 @@ def assemble(
     )
     volumes = augment_volumes(volumes / scale) if n_maps else volumes.float()
     volumes = volumes.contiguous(memory_format=torch.channels_last_3d)
-    return TrainingBatch(Batch(volumes, augment_series(courses.float()), present), labels, owners)
+    inputs = Batch(volumes, augment_series(courses.float(), n_maps), present)
+    return TrainingBatch(inputs, labels, owners)
 
 
 def _random_window(item: Item, rng: np.random.Generator) -> np.ndarray:
