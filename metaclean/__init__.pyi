@@ -1,4 +1,5 @@
 from .errors import InputError as InputError
+from .io.melodic import read_decomposition as read_decomposition
 from .pipeline.cleaning import clean_run as clean_run
 from .pipeline.decomposing import decompose as decompose
 from .pipeline.demo import demo as demo

@@ -7,6 +7,7 @@ from metaclean.structures import Grid, Mask
 _OPENING_MM = 6.0
 _MARGIN_MM = 4.0
 _MAX_STRIPPED_RATIO = 1.6
+_MAX_BRAIN_ML = 2400  # any more is a head whose background the scanner set to 0
 
 
 def tissue_level(intensities: np.ndarray) -> float:
@@ -21,26 +22,29 @@ def brain_mask(mean: np.ndarray, grid: Grid) -> Mask:
 
     An image that is already skull-stripped or demeaned keeps all of its non-zero voxels.
     """
-    from scipy import ndimage
-
-    def steps(mm: float) -> int:
-        return max(1, round(mm / float(grid.voxel_mm.mean())))
-
     present = mean != 0
     if -mean.min() >= 0.5 * mean.max():
         return Mask(grid, present)
     bright = mean > 0.35 * tissue_level(mean[present])
-    if present.sum() < _MAX_STRIPPED_RATIO * bright.sum() and present.mean() < 0.6:
+    largest_brain = _MAX_BRAIN_ML * 1000 / grid.voxel_mm.prod()
+    if present.sum() < min(_MAX_STRIPPED_RATIO * bright.sum(), largest_brain, 0.6 * mean.size):
         return Mask(grid, present)
+    return Mask(grid, _main_body(bright, grid) & present)
+
+
+def _main_body(bright: np.ndarray, grid: Grid) -> np.ndarray:
+    from scipy import ndimage  # slow to import, and not needed for stripped images
+
+    def steps(mm: float) -> int:
+        return max(1, round(mm / float(grid.voxel_mm.mean())))
+
     # Eroding first cuts the thin bridges to the scalp and eyes.
-    core = ndimage.binary_erosion(
-        ndimage.binary_fill_holes(bright), iterations=steps(_OPENING_MM), border_value=1
-    )
+    core = ndimage.binary_erosion(bright, iterations=steps(_OPENING_MM), border_value=1)
     pieces, n_pieces = ndimage.label(core)
     if n_pieces == 0:
-        return Mask(grid, present)
+        return np.ones_like(bright)
     largest = pieces == np.bincount(pieces[core]).argmax()
     grown = ndimage.binary_dilation(
         largest, ndimage.generate_binary_structure(3, 2), steps(_OPENING_MM + _MARGIN_MM)
     )
-    return Mask(grid, ndimage.binary_fill_holes(grown) & present)
+    return ndimage.binary_fill_holes(grown)

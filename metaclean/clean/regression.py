@@ -26,15 +26,27 @@ class NoiseModel:
     estimator: np.ndarray
     fitted: np.ndarray
     lost: dict[str, int]
+    mode: str
 
     @property
     def degrees_of_freedom(self) -> int:
         return int(self.fitted.sum()) - sum(self.lost.values())
 
 
+def _significant_svd(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The tolerance is absolute, since a standardised column may have been projected to nothing."""
+    left, singular, right = np.linalg.svd(columns, full_matrices=False)
+    kept = singular > _RANK_TOLERANCE * np.sqrt(len(columns))
+    return left[:, kept], singular[kept], right[kept]
+
+
 def _basis(columns: np.ndarray) -> np.ndarray:
-    left, singular, _ = np.linalg.svd(columns, full_matrices=False)
-    return left[:, singular > _RANK_TOLERANCE * np.sqrt(len(columns))]
+    return _significant_svd(columns)[0]
+
+
+def _pseudo_inverse(columns: np.ndarray) -> np.ndarray:
+    left, singular, right = _significant_svd(columns)
+    return right.T / singular @ left.T
 
 
 def build_noise_model(
@@ -70,18 +82,19 @@ def build_noise_model(
         remedy = "Use fewer confounds or components (--dim), or less filtering"
         raise InputError("the regression", f"{cause} leave no degrees of freedom", remedy)
     if mode == "soft":
-        if noise.any() and _basis(courses).shape[1] - _basis(courses[:, ~noise]).shape[1] == 0:
-            cause = "the noise time courses only repeat the signal ones or the confounds"
-            raise InputError("the regression", cause, "Check the labels and the confounds")
-        unmixing = np.linalg.pinv(courses, _RANK_TOLERANCE)[noise]
+        ranks = [_basis(part).shape[1] for part in (courses[:, noise], courses[:, ~noise], courses)]
+        if ranks[0] + ranks[1] > ranks[2]:
+            cause = "some noise time courses only repeat signal ones, so the two cannot be split"
+            raise InputError("the regression", cause, "Check the time courses and the labels")
+        unmixing = _pseudo_inverse(courses)[noise]
     else:
-        unmixing = np.linalg.pinv(courses[:, noise], _RANK_TOLERANCE)
+        unmixing = _pseudo_inverse(courses[:, noise])
 
     regressors = np.zeros((len(mixing), basis.shape[1] + len(unmixing)), np.float32)
     estimator = np.zeros(regressors.shape[::-1], np.float32)
     regressors[fitted] = np.hstack([basis, courses[:, noise]])
     estimator[:, fitted] = np.vstack([basis.T, unmixing])
-    return NoiseModel(regressors, estimator, fitted, lost)
+    return NoiseModel(regressors, estimator, fitted, lost, mode)
 
 
 class Regression:
@@ -105,6 +118,10 @@ class Regression:
                 self._broken |= ~np.isfinite(offsets.sum(axis=0))
                 self._add_moments(self._before, volumes, offsets)
         self._weights[:, self._broken] = self._origin[self._broken] = 0
+
+    @property
+    def non_finite_voxels(self) -> int:
+        return int(self._broken.sum())
 
     def clean(self, blocks: Iterable[Block]) -> Iterator[np.ndarray]:
         for volumes, block in _batched(blocks):

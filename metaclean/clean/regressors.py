@@ -8,8 +8,11 @@ _HEAD_RADIUS_MM = 50.0
 
 
 def standardise(columns: np.ndarray) -> np.ndarray:
+    """Mean 0 and SD 1. A column that is constant but for rounding becomes 0."""
     centred = columns - columns.mean(axis=0)
-    return centred / np.maximum(centred.std(axis=0), 1e-12)
+    spread = centred.std(axis=0)
+    rounding = 10 * np.finfo(centred.dtype).eps * np.abs(columns).max(axis=0, initial=0)
+    return centred / np.where(spread > rounding, spread, np.inf)
 
 
 def expand_motion(motion: np.ndarray) -> np.ndarray:

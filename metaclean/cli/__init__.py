@@ -9,6 +9,7 @@ import argparse
 import importlib
 import logging
 import pkgutil
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -58,4 +59,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def console() -> None:
+    # Schedulers end a job with SIGTERM; exiting by an exception removes its partial files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.exit(main())

@@ -1,21 +1,55 @@
-"""Symmetric FastICA with a skewness contrast, which suits sparse, mostly positive maps."""
+"""Symmetric FastICA with a skewness contrast, which suits sparse, mostly positive maps.
 
+FastICA's own step crawls where components are weak, and can stop on a plateau that depends on
+the seed. So it serves as the preconditioner of L-BFGS, which climbs the same contrast, the sum of
+E[u³], to the same fixed points in fewer passes over the data.
+"""
+
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
 MAX_ITERATIONS = 500
 TOLERANCE = 5e-5
+_PLAIN_STEPS = 5  # FastICA is quick at first, and makes every skewness positive
+_MEMORY = 7
+_MAX_TURN = 0.5  # radians that one step may turn a component
 _BLOCK_VOXELS = 2048  # keeps a block's sources in cache between the two products
+
+_History = deque[tuple[np.ndarray, np.ndarray]]  # past turns, and how each lowered the gradient
 
 
 @dataclass(frozen=True, eq=False)
 class Rotation:
-    """``matrix.T @ whitened`` are the sources."""
+    """``matrix.T @ whitened`` are the sources. An iteration is one pass over the data."""
 
     matrix: np.ndarray
     iterations: int
     converged: bool
+
+
+def fastica(whitened: np.ndarray, seed: int, max_iterations: int = MAX_ITERATIONS) -> Rotation:
+    """Rotate ``whitened`` (components, voxels) until a FastICA step would leave it in place."""
+    size = len(whitened)
+    matrix = _orthogonalise(np.random.default_rng(seed).normal(size=(size, size)))
+    moments = _moments(whitened, matrix)
+    history: _History = deque(maxlen=_MEMORY)
+    for iteration in range(1, max_iterations):
+        turn = _orthogonalise(moments)
+        if 1 - np.abs(turn.diagonal()).min() < TOLERANCE:
+            return Rotation(matrix @ turn, iteration, True)
+        if history:
+            turn = _quasi_newton_turn(moments, history)
+        turned = _moments(whitened, matrix @ turn)
+        if history and turned.trace() <= moments.trace():
+            history.clear()
+            continue
+        step, change = (turn - turn.T) / 2, _gradient(moments) - _gradient(turned)
+        if iteration > _PLAIN_STEPS and np.vdot(step, change) > 0:
+            history.append((step, change))
+        matrix, moments = matrix @ turn, turned
+    return Rotation(matrix, max_iterations, False)
 
 
 def _orthogonalise(matrix: np.ndarray) -> np.ndarray:
@@ -23,21 +57,31 @@ def _orthogonalise(matrix: np.ndarray) -> np.ndarray:
     return left @ right
 
 
-def fastica(whitened: np.ndarray, seed: int, max_iterations: int = MAX_ITERATIONS) -> Rotation:
-    """Rotate ``whitened`` (components, voxels) by B <- 3 E[z u²] - B E[u], with u = Bᵀz."""
-    n_components, n_voxels = whitened.shape
-    matrix = _orthogonalise(np.random.default_rng(seed).normal(size=(n_components, n_components)))
-    centre = whitened.mean(axis=1, dtype=float)
-    for iteration in range(1, max_iterations + 1):
-        unmixing, moments = matrix.T.astype(np.float32), np.zeros_like(matrix)
-        for start in range(0, n_voxels, _BLOCK_VOXELS):
-            block = whitened[:, start : start + _BLOCK_VOXELS]
-            sources = unmixing @ block
-            moments += block @ np.square(sources, out=sources).T
-        previous, matrix = (
-            matrix,
-            _orthogonalise(3 * moments / n_voxels - matrix * (centre @ matrix)),
-        )
-        if 1 - np.abs((matrix * previous).sum(axis=0)).min() < TOLERANCE:
-            return Rotation(matrix, iteration, True)
-    return Rotation(matrix, max_iterations, False)
+def _moments(whitened: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """E[u_i u_j²] for the sources u. Its trace is the contrast."""
+    unmixing, sums = matrix.T.astype(np.float32), np.zeros_like(matrix)
+    for start in range(0, whitened.shape[1], _BLOCK_VOXELS):
+        block = whitened[:, start : start + _BLOCK_VOXELS]
+        sources = unmixing @ block
+        sums += block @ np.square(sources, out=sources).T
+    return matrix.T @ sums / whitened.shape[1]
+
+
+def _gradient(moments: np.ndarray) -> np.ndarray:
+    return moments - moments.T
+
+
+def _quasi_newton_turn(moments: np.ndarray, history: _History) -> np.ndarray:
+    """L-BFGS's two loops, around the curvature that independent sources would have."""
+    skewness = np.abs(moments.diagonal())
+    curvature = skewness[:, None] + skewness + 1e-12
+    direction, weights = _gradient(moments), []
+    for step, change in reversed(history):
+        weights.append(np.vdot(step, direction) / np.vdot(step, change))
+        direction -= weights[-1] * change
+    step, change = history[-1]
+    direction *= np.vdot(step, change) / np.vdot(change, change / curvature) / curvature
+    for (step, change), weight in zip(history, reversed(weights), strict=True):
+        direction += step * (weight - np.vdot(change, direction) / np.vdot(step, change))
+    direction /= max(1, np.linalg.norm(direction, axis=0).max() / _MAX_TURN)
+    return _orthogonalise(np.eye(len(moments)) + direction)

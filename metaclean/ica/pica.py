@@ -23,13 +23,11 @@ class IcaFit:
     stats: np.ndarray
     estimated_order: int | None
     iterations: int | None
-    converged: bool
+    converged: bool | None
 
 
 def probabilistic_ica(run: Run, dim: int = 0, seed: int = 0) -> IcaFit:
     """Decompose the steady volumes. ``dim`` > 0 fixes the order; ``dim`` < 0 caps it."""
-    if seed < 0:
-        raise InputError("--seed", f"got {seed}", "Give 0 or more")
     data, n_volumes = normalise(run.steady), len(run.steady)
     values, vectors = data.principal_axes()
     rank = max(1, min(n_volumes - 2, int((values > 1e-6 * values[0]).sum())))
@@ -51,7 +49,7 @@ def probabilistic_ica(run: Run, dim: int = 0, seed: int = 0) -> IcaFit:
     whitened /= axis_sd[:, None].astype(np.float32)
     rotation = fastica(whitened, seed)
     if not rotation.converged:
-        log.info(
+        log.warning(
             "ICA was still moving after %d iterations; keeping its result", rotation.iterations
         )
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ MIN_VOLUMES = 10
 MIN_VOXELS = 100
 _MASKING_VOLUMES = 10
 _MIN_BRAIN_BRIGHTNESS = 0.5
+_MAX_STRAY_SHARE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +41,24 @@ def open_bold(path: StrPath) -> ImageFile:
 
 def find_dummy_scans(bold: ImageFile, dummy_scans: int | None) -> int:
     if dummy_scans is None:
-        confounds = find_confounds(bold.path)
-        dummy_scans = (
-            count_non_steady(read_confounds(confounds, bold.n_volumes)) if confounds else 0
-        )
+        dummy_scans = _marked_dummy_scans(bold)
     if dummy_scans < 0:
         raise InputError("--dummy-scans", f"got {dummy_scans}", "Give 0 or more")
     if bold.n_volumes - dummy_scans < MIN_VOLUMES:
         cause = f"only {bold.n_volumes} volumes, of which {dummy_scans} are dummy scans"
         raise InputError(bold.path, cause, f"ICA needs at least {MIN_VOLUMES} steady volumes")
     return dummy_scans
+
+
+def _marked_dummy_scans(bold: ImageFile) -> int:
+    path = find_confounds(bold.path)
+    if path is None:
+        return 0
+    table = read_confounds(path)
+    if len(table) != bold.n_volumes:
+        cause = f"has {len(table)} rows, but {bold.path} has {bold.n_volumes} volumes"
+        raise InputError(path, cause, "Say how many dummy scans are left with --dummy-scans")
+    return count_non_steady(table)
 
 
 def load_run(
@@ -60,18 +70,14 @@ def load_run(
     """Read the voxels of the given mask, or of one made from the run. Non-finite ones become 0."""
     bold = open_bold(path)
     t_r, dummy_scans = require_tr(bold, t_r), find_dummy_scans(bold, dummy_scans)
-    preview = _first_volumes_mean(bold, dummy_scans)
-    mask = read_brain_mask(mask_path, bold) if mask_path else brain_mask(preview, bold.grid)
-    _require_memory(bold, mask)
-
     if mask_path:
+        mask = read_brain_mask(mask_path, bold)
+        _require_memory(bold, mask)
         series, is_complete = bold.read(mask), True
     else:
-        series, is_complete = np.empty((bold.n_volumes, len(mask)), np.float32), True
-        for volumes, block in bold.blocks():
-            inside = block.take(mask.index, axis=1, out=series[volumes], mode="clip")
-            is_complete = is_complete and np.count_nonzero(block) == np.count_nonzero(inside)
-    non_finite = ~np.isfinite(series.sum(axis=0))
+        series, mask, is_complete = _read_unmasked(bold, dummy_scans)
+    with np.errstate(invalid="ignore", over="ignore"):
+        non_finite = ~np.isfinite(series.sum(axis=0))
     series[:, non_finite] = 0
 
     run = Run(series, mask, t_r, dummy_scans)
@@ -85,10 +91,40 @@ def load_run(
     return LoadedRun(bold, run, is_complete, int(non_finite.sum()))
 
 
+def _read_unmasked(bold: ImageFile, dummy_scans: int) -> tuple[np.ndarray, Mask, bool]:
+    """The series in an automatic mask, that mask, and whether it holds all of the data.
+
+    A stripped run often has a few dark voxels that are 0 at first. They join the mask, which
+    saves reading the whole file twice more to clean them.
+    """
+    preview = _first_volumes_mean(bold, dummy_scans)
+    mask = brain_mask(np.nan_to_num(preview, posinf=0, neginf=0), bold.grid)
+    _require_memory(bold, mask)
+    outside = (np.isfinite(preview) & ~mask.volume).ravel(order="F")
+    series = np.empty((bold.n_volumes, len(mask)), np.float32)
+    strays: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(bold.n_volumes, np.float32))
+    is_complete = True
+    for volumes, block in bold.blocks():
+        block.take(mask.index, axis=1, out=series[volumes], mode="clip")
+        if is_complete:
+            found = np.flatnonzero((block != 0).any(axis=0) & outside).tolist()
+            is_complete = len({*strays, *found}) <= _MAX_STRAY_SHARE * len(mask)
+            for voxel in found if is_complete else ():
+                strays[voxel][volumes] = block[:, voxel]
+    if is_complete and strays:
+        voxels = sorted(strays)
+        columns = np.column_stack([strays[voxel] for voxel in voxels])
+        series = np.insert(series, np.searchsorted(mask.index, voxels), columns, axis=1)
+        volume = mask.volume.copy()
+        volume[np.unravel_index(voxels, volume.shape, order="F")] = True
+        mask = Mask(bold.grid, volume)
+    return series, mask, is_complete
+
+
 def read_brain_mask(path: StrPath, bold: ImageFile) -> Mask:
     """Read a mask, and refuse one that shares the run's grid but lies beside the brain."""
     mask = read_mask(path, bold)
-    preview = _first_volumes_mean(bold, 0)
+    preview = np.nan_to_num(_first_volumes_mean(bold, 0), posinf=0, neginf=0)
     is_magnitude = -preview.min() < 0.5 * preview.max()  # demeaned data has no bright brain
     if is_magnitude and preview[mask.volume].mean() < _MIN_BRAIN_BRIGHTNESS * preview.mean():
         cause = f"the mask lies on the background of {bold.path}, not on the brain"
@@ -98,8 +134,9 @@ def read_brain_mask(path: StrPath, bold: ImageFile) -> Mask:
 
 def _first_volumes_mean(bold: ImageFile, skip: int) -> np.ndarray:
     volumes = itertools.chain.from_iterable(block for _, block in bold.blocks())
-    mean = np.mean(list(itertools.islice(volumes, skip, skip + _MASKING_VOLUMES)), axis=0)
-    return np.nan_to_num(mean, posinf=0, neginf=0).reshape(bold.grid.shape, order="F")
+    with np.errstate(invalid="ignore", over="ignore"):
+        mean = np.mean(list(itertools.islice(volumes, skip, skip + _MASKING_VOLUMES)), axis=0)
+    return mean.reshape(bold.grid.shape, order="F")
 
 
 def estimate_memory_gb(n_volumes: int, n_voxels: int) -> float:

@@ -28,7 +28,7 @@ MOTION_COLUMNS = tuple(_OLD_NAMES)[:6]
 
 def find_confounds(bold: StrPath) -> Path | None:
     """The confounds table beside a BOLD file; one table serves every output space."""
-    name = re.sub(r"_(space|cohort|res|den|hemi)-[A-Za-z0-9+]+", "", run_name(bold))
+    name = re.sub(r"_(space|cohort|res|den|hemi|echo)-[A-Za-z0-9+]+", "", run_name(bold))
     paths = (Path(bold).with_name(f"{name}_{suffix}.tsv") for suffix in _SUFFIXES)
     return next((path for path in paths if path.is_file()), None)
 

@@ -1,5 +1,7 @@
 """NIfTI and Analyze images, streamed a few volumes at a time so that none is held unmasked."""
 
+import io
+import itertools
 import math
 import zlib
 from collections.abc import Iterable, Iterator
@@ -16,6 +18,7 @@ from nibabel.spatialimages import HeaderDataError
 
 from metaclean.errors import InputError, StrPath
 from metaclean.io.atomic import atomic_file
+from metaclean.io.parallel_gzip import write_gzip
 from metaclean.structures import Grid, Mask
 
 MAX_VOXELS = 400**3
@@ -24,6 +27,10 @@ BLOCK_VALUES = 2**22
 SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _MM_PER_UNIT = {"meter": 1e3, "micron": 1e-3}
 _BEST_GZIP_RATIO = 1100  # deflate cannot shrink anything further
+_DAMAGE: tuple[Any, ...] = (
+    *(ImageFileError, HeaderDataError, zlib.error, isal_zlib.error),
+    *(OSError, KeyError, OverflowError, ValueError),
+)
 
 Block = tuple[slice, np.ndarray]  # which volumes, and their values as (volumes, voxels)
 
@@ -44,7 +51,7 @@ class ImageFile:
     def blocks(self, mask: Mask | None = None) -> Iterator[Block]:
         """Yield the volumes in float32: the voxels of ``mask``, or all of them in file order."""
         proxy, n_voxels = self.image.dataobj, math.prod(self.grid.shape)
-        with _reading(self.path), _open(Path(proxy.file_like), "rb") as file:
+        with _reading(self.path), _open(Path(proxy.file_like)) as file:
             file.seek(proxy.offset)
             for volumes in block_slices(self.n_volumes, n_voxels):
                 size = (volumes.stop - volumes.start) * n_voxels * proxy.dtype.itemsize
@@ -121,6 +128,7 @@ def write_image(
     n_volumes: int | None,
     mask: Mask | None = None,
     t_r: float | None = None,
+    description: str | None = None,
 ) -> None:
     """Write (volumes, voxels) blocks in float32 with ``like``'s geometry and units.
 
@@ -128,14 +136,23 @@ def write_image(
     """
     check_image_name(path)
     header = _output_header(like, n_volumes, t_r)
-    with atomic_file(path) as partial, _open(partial, "wb") as file:
-        header.write_to(file)
-        file.write(bytes(int(header.get_data_offset()) - file.tell()))
-        volume = np.zeros(math.prod(like.grid.shape), np.float32)
-        for block in blocks:
-            for values in block:
-                volume[slice(None) if mask is None else mask.index] = values
-                file.write(volume.data)
+    if description:
+        header["descrip"] = description
+
+    def chunks() -> Iterator[bytes | memoryview]:
+        start = io.BytesIO()
+        header.write_to(start)
+        yield start.getvalue().ljust(int(header.get_data_offset()), b"\0")
+        for values in itertools.chain.from_iterable(blocks):
+            volume = np.zeros(math.prod(like.grid.shape), np.float32)
+            volume[slice(None) if mask is None else mask.index] = values
+            yield volume.data
+
+    with atomic_file(path) as partial, partial.open("wb") as file:
+        if _is_gzip(partial):
+            write_gzip(file, chunks())
+        else:
+            file.writelines(chunks())
 
 
 def _output_header(like: ImageFile, n_volumes: int | None, t_r: float | None) -> Any:
@@ -180,8 +197,8 @@ def _is_gzip(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def _open(path: Path, mode: str) -> Any:
-    return igzip.IGzipFile(path, mode, 1, mtime=0) if _is_gzip(path) else path.open(mode)
+def _open(path: Path) -> Any:
+    return igzip.open(path) if _is_gzip(path) else path.open("rb")
 
 
 @contextmanager
@@ -193,14 +210,6 @@ def _reading(path: Path) -> Iterator[None]:
     except EOFError as error:
         cause = "truncated: it holds less data than its header promises"
         raise InputError(path, cause, "Copy or make it again") from error
-    except (
-        ImageFileError,
-        HeaderDataError,
-        OSError,
-        KeyError,
-        ValueError,
-        zlib.error,
-        isal_zlib.error,
-    ) as error:
+    except _DAMAGE as error:
         cause = f"not a readable image ({error})"
         raise InputError(path, cause, "Check the path, or copy it again") from error

@@ -132,6 +132,8 @@ def _from_rows(path: Path, rows: list[tuple[int, str]], n_components: int) -> La
     for number, text in rows:
         names, *flag = re.split(r"\b(true|false)\b", text, maxsplit=1)
         tags = {" ".join(tag.split()) for tag in re.split(r"[,;|\t]", names)}
+        if flag and not any(tags):  # ICA-AROMA's overview has the flag alone
+            tags = {"noise" if flag[0] == "true" else "signal"}
         is_noise = not tags & (_SIGNAL | _UNKNOWN)
         # Any other word means noise to FSLeyes, so a typing slip needs the True to confirm it.
         if flag[0] != str(is_noise).lower() if flag else is_noise and not tags & _TABLE_NOISE:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,7 @@ from metaclean.io.atomic import write_json, write_text
 from metaclean.io.images import ImageFile, open_image, read_mask, write_image
 from metaclean.io.predictions import protect_edited_labels
 from metaclean.io.tables import read_json, read_matrix, read_text
-from metaclean.io.timing import TR_REMEDY, checked_tr, find_tr
-from metaclean.runtime import log
+from metaclean.io.timing import TR_REMEDY, checked_tr, find_tr, warn_if_other_tr
 from metaclean.structures import Decomposition, Mask
 
 FORMAT_VERSION = 1
@@ -44,7 +44,8 @@ def find_image(folder: Path, stem: str) -> Path | None:
 def read_mixing(path: Path) -> np.ndarray:
     """Time courses as (volumes, components), from a MELODIC folder or a text file."""
     path = path / "melodic_mix" if path.is_dir() else path
-    mixing = read_matrix(path)[0].astype(np.float32)
+    with np.errstate(over="ignore"):
+        mixing = read_matrix(path)[0].astype(np.float32)
     if mixing.shape[1] > MAX_COMPONENTS:
         cause = f"{mixing.shape[1]} components is over the limit of {MAX_COMPONENTS}"
         raise InputError(path, cause, "Decompose again with fewer")
@@ -57,7 +58,7 @@ def read_record(ica_dir: Path) -> dict[str, Any]:
     """How we made the folder; empty for a folder made by FSL."""
     path = ica_dir / names.ICA_RECORD
     record = read_json(path) if path.is_file() else {}
-    if record.get("format_version", 0) > FORMAT_VERSION:
+    if record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         cause = f"written in format {record['format_version']}"
         raise InputError(path, cause, "Upgrade metaclean to read it")
     return record
@@ -68,6 +69,7 @@ def find_folder_tr(ica_dir: Path, t_r: float | None = None) -> float | None:
 
     The header of melodic_IC is never asked: it says 1 whatever the TR was.
     """
+    t_r = None if t_r is None else checked_tr(t_r, "--tr")
     feat_dir = ica_dir.resolve().parent
     is_feat = ica_dir.resolve().name == FEAT_ICA
     texts = [(ica_dir / "log.txt", r"--tr[= ](\S+)")]
@@ -76,10 +78,10 @@ def find_folder_tr(ica_dir: Path, t_r: float | None = None) -> float | None:
         if path.is_file() and (match := re.search(pattern, read_text(path))):
             if t_r is None:
                 return checked_tr(match[1], path)
-            if not re.fullmatch(rf"{re.escape(f'{t_r:g}')}\.?0*", match[1]):
-                log.warning("Using a TR of %g s, but %s says %s", t_r, path, match[1])
+            with suppress(ValueError):
+                warn_if_other_tr(t_r, float(match[1]), path)
     if t_r is not None:
-        return checked_tr(t_r, "--tr")
+        return t_r
     bold = find_image(feat_dir, "filtered_func_data") if is_feat else None
     return find_tr(open_image(bold)) if bold else None
 
@@ -124,6 +126,11 @@ def _finite(image: ImageFile, mask: Mask) -> np.ndarray:
     if not values.any():
         raise InputError(image.path, "it is empty inside the mask", "Run ICA again")
     return values
+
+
+def is_whole(ica_dir: Path) -> bool:
+    """Whether the folder has every file that we write."""
+    return all((ica_dir / name).is_file() for name in _OWN_FILES)
 
 
 def check_replaceable(ica_dir: Path) -> None:

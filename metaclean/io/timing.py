@@ -43,10 +43,16 @@ def find_tr(bold: ImageFile, t_r: float | None = None) -> float | None:
         if in_header == 1:
             log.warning("%s: the header's TR is 1 s, which many tools write by mistake", bold.path)
         return in_header
-    for source, other in (("sidecar", in_sidecar), ("header", in_header)):
-        if isinstance(other, int | float) and not math.isclose(other, t_r, rel_tol=1e-3):
-            log.warning("%s: using a TR of %g s, but the %s says %g", bold.path, t_r, source, other)
+    if isinstance(in_sidecar, int | float):
+        warn_if_other_tr(t_r, in_sidecar, sidecar)
+    if in_header is not None:
+        warn_if_other_tr(t_r, in_header, f"the header of {bold.path}")
     return t_r
+
+
+def warn_if_other_tr(t_r: float, other: float, source: StrPath) -> None:
+    if not math.isclose(other, t_r, rel_tol=1e-3):
+        log.warning("Using a TR of %g s, but %s says %g", t_r, source, other)
 
 
 def require_tr(bold: ImageFile, t_r: float | None = None) -> float:

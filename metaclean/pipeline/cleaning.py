@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from metaclean import __version__
 from metaclean.clean.regression import Block, NoiseModel, Regression, build_noise_model
 from metaclean.clean.regressors import cosine_drifts, expand_motion
 from metaclean.errors import InputError, StrPath
@@ -114,7 +115,10 @@ def write_cleaned(
     """Clean ``blocks()``, which is called twice, and report the variance lost in ``measured``."""
     log.info("Removing %d noise components", model.lost["noise components"])
     regression = Regression(model, blocks())
-    write_image(out, like, regression.clean(blocks()), like.n_volumes, mask, t_r)
+    if regression.non_finite_voxels:
+        log.info("Writing 0 in %d voxels with non-finite values", regression.non_finite_voxels)
+    description = f"metaclean {__version__}, {model.mode} cleaning"
+    write_image(out, like, regression.clean(blocks()), like.n_volumes, mask, t_r, description)
     removed = regression.variance_removed(measured)
     return CleanResult(out, removed, model.lost, model.degrees_of_freedom)
 

@@ -12,6 +12,7 @@ from metaclean.io.atomic import refuse_overwrite, staged_files
 from metaclean.io.bold import LoadedRun, load_run
 from metaclean.io.melodic import (
     check_replaceable,
+    is_whole,
     read_decomposition,
     read_record,
     write_decomposition,
@@ -41,8 +42,8 @@ def decompose(
         recipe = ica_recipe(loaded, dim, seed, engine)
         if not holds_decomposition(out, recipe):
             check_ica_output(out, bold, mask)
-            with staged_files(out.resolve().parent) as staging:
-                fit_and_write(loaded, staging / out.resolve().name, recipe)
+            with staged_files(out) as staging:
+                fit_and_write(loaded, staging, recipe)
                 discard_predictions(out)
     return out
 
@@ -51,17 +52,19 @@ def ica_recipe(loaded: LoadedRun, dim: int, seed: int, engine: str) -> dict[str,
     """Everything that a decomposition depends on."""
     if engine not in ENGINES:
         raise InputError("--engine", f"got {engine!r}", f"Give {' or '.join(ENGINES)}")
+    if seed < 0:
+        raise InputError("--seed", f"got {seed}", "Give 0 or more")
     run = loaded.run
     checksum = 0
     for array in (run.mask.grid.affine, run.mask.index, run.series):
         checksum = isal_zlib.crc32(array.data, checksum)
-    settings = {"tr": run.t_r, "dummy_scans": run.dummy_scans, "dim": dim, "seed": seed}
-    return {"data": f"{checksum:08x}", "engine": engine, **settings}
+    settings = {"dummy_scans": int(run.dummy_scans), "dim": int(dim), "seed": int(seed)}
+    return {"data": f"{checksum:08x}", "engine": engine, "tr": run.t_r, **settings}
 
 
 def holds_decomposition(ica_dir: Path, recipe: dict[str, Any]) -> bool:
     """Whether the folder already has this very decomposition, to which labels may be tied."""
-    return ica_dir.is_dir() and read_record(ica_dir).get("recipe") == recipe
+    return is_whole(ica_dir) and read_record(ica_dir).get("recipe") == recipe
 
 
 def reuse_or_fit(
@@ -72,7 +75,16 @@ def reuse_or_fit(
         log.info("Keeping the decomposition in %s", ica_dir)
         return read_decomposition(ica_dir), read_record(ica_dir)
     check_ica_output(ica_dir, loaded.file.path, mask)
+    _refuse_namesake(ica_dir, loaded.file.path)
     return fit_and_write(loaded, staged_dir, recipe), read_record(staged_dir)
+
+
+def _refuse_namesake(ica_dir: Path, bold: Path) -> None:
+    """Outputs are named after the run, and many studies give every run's file the same name."""
+    source = Path(read_record(ica_dir).get("source", bold))
+    if source.is_file() and not source.samefile(bold):
+        cause = f"holds the results of another run, {source}"
+        raise InputError(ica_dir, cause, "Choose another -o, or move those results away")
 
 
 def check_ica_output(ica_dir: Path, bold: StrPath, mask: StrPath | None) -> None:

@@ -27,7 +27,7 @@ def fsl_melodic(loaded: LoadedRun, dim: int, seed: int) -> IcaFit:
     run = loaded.run
     # Nipype hands MELODIC's paths to a shell, so none of them may hold a user's own names.
     with tempfile.TemporaryDirectory() as folder:
-        bold, mask = Path(folder, "bold.nii").resolve(), Path(folder, "mask.nii").resolve()
+        bold, mask = (Path(folder, f"{name}.nii.gz").resolve() for name in ("bold", "mask"))
         write_image(bold, loaded.file, [run.steady], len(run.steady), run.mask, run.t_r)
         write_image(mask, loaded.file, [np.ptp(run.steady, axis=0)[None] > 0], None, run.mask)
         out = bold.with_name("out.ica")
@@ -39,14 +39,16 @@ def fsl_melodic(loaded: LoadedRun, dim: int, seed: int) -> IcaFit:
             tr_sec=run.t_r,
             dim=dim or -DEFAULT_MAX_COMPONENTS,
             out_stats=True,
+            terminal_output="allatonce",
             output_type="NIFTI_GZ",
             args=f"--seed={seed}",
         )
-        try:
-            melodic.run()
-        except RuntimeError as error:
-            cause = f"FSL's melodic failed ({' '.join(str(error).split()[-30:])})"
-            raise InputError(loaded.file.path, cause, "Check FSL, or leave --engine out") from error
+        # Nipype would report the missing output rather than MELODIC's own message.
+        runtime = melodic.run(cwd=folder, ignore_exception=True).runtime
+        if getattr(runtime, "returncode", 1) or not (out / "melodic_mix").is_file():
+            said = " ".join(getattr(runtime, "stderr", "").split()[-30:]) or "no message"
+            remedy = "Check FSL, or leave --engine out"
+            raise InputError(loaded.file.path, f"FSL's melodic failed ({said})", remedy)
         found, stats = read_decomposition(out, run.t_r), read_matrix(out / "melodic_ICstats")[0]
     mixing = np.pad(found.mixing, ((run.dummy_scans, 0), (0, 0)))
-    return IcaFit(replace(found, mixing=mixing), stats, None, None, converged=True)
+    return IcaFit(replace(found, mixing=mixing), stats, None, None, None)

@@ -1,0 +1,151 @@
+"""``metaclean run``, ``metaclean demo`` and the MetaClean node."""
+
+import json
+import shutil
+import socket
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+from nipype import Node
+
+import metaclean
+from nipype_interfaces import MetaClean
+from tests.core.samples import AFFINE, BRAIN, TR, contents, load, save, soft_reference, write
+
+OUT_FILE = "sub-01_task-rest_desc-metaclean_bold.nii.gz"
+
+
+def run(bold, out, **options):
+    """With a threshold that removes something, whatever the model makes of the sample."""
+    return metaclean.run(bold, out, **{"report": False, "threshold": 100, **options})
+
+
+def test_one_command_writes_the_run_the_folder_and_the_record(sample, tmp_path, command):
+    printed = command("run", sample.bold, "-o", tmp_path, "--no-report")
+    record = json.loads((tmp_path / OUT_FILE.replace(".nii.gz", ".json")).read_text())
+    mixing = np.loadtxt(tmp_path / "sub-01_task-rest.ica" / "melodic_mix")
+    noise = [number - 1 for number in record["noise_components"]]
+    cleaned, before = nib.load(tmp_path / OUT_FILE), sample.volumes[BRAIN]
+    after = cleaned.get_fdata()[BRAIN]
+
+    np.testing.assert_allclose(after.T, soft_reference(before.T, mixing, noise), atol=1e-3)
+    np.testing.assert_array_equal(cleaned.affine, AFFINE)
+    assert cleaned.header.get_zooms()[3] == pytest.approx(TR)
+    removed = 1 - after.var(1).sum() / before.var(1).sum()
+    assert record["variance_removed"] == pytest.approx(removed, abs=1e-4)
+    assert record["degrees_of_freedom_lost"] == len(noise)
+    assert (record["settings"]["mode"], record["settings"]["seed"]) == ("soft", 0)
+    assert record["versions"]["metaclean"] == metaclean.__version__
+    assert record["model"]["checksum"]
+    assert len(list(tmp_path.iterdir())) == 3
+    assert "Finding" in printed.err
+    assert OUT_FILE in printed.out
+
+
+def test_it_equals_the_three_steps(sample, tmp_path):
+    options = {"mode": "aggressive", "highpass": 50, "mask": sample.mask}
+    whole = run(sample.bold, tmp_path, dummy_scans=2, **options).files.out_file
+    ica = metaclean.decompose(sample.bold, tmp_path / "x.ica", dummy_scans=2)
+    labels = metaclean.label(ica, threshold=100).labels_file
+    metaclean.clean_run(sample.bold, ica, labels, tmp_path / "steps.nii", **options)
+    np.testing.assert_allclose(load(whole), load(tmp_path / "steps.nii"), atol=1e-3)
+
+
+def test_the_automatic_mask_limits_the_ica_but_not_the_output(sample, tmp_path):
+    volumes = sample.volumes + np.random.default_rng(0).rayleigh(15, sample.volumes.shape)
+    result = run(save(tmp_path / "head.nii", volumes.astype("f4")), tmp_path)
+    found = metaclean.read_decomposition(result.files.ica_dir)
+    assert found.mask.volume[BRAIN].all()
+    assert not found.mask.volume[0, 0].any()
+    noise = result.labels.noise.nonzero()[0]
+    expected = soft_reference(volumes.reshape(-1, 60).T, found.mixing, noise)
+    np.testing.assert_allclose(load(result.files.out_file).reshape(-1, 60).T, expected, atol=1e-2)
+
+
+def test_no_noise_gives_the_same_data_and_a_flag(sample, tmp_path):
+    result = run(sample.bold, tmp_path, threshold=0)
+    np.testing.assert_array_equal(load(result.files.out_file), sample.volumes)
+    assert any("no component is noise" in warning for warning in result.record["warnings"])
+    assert result.files.labels_file.is_file()
+
+
+def test_a_single_noise_component_is_flagged_and_still_written(sample, tmp_path):
+    result = run(sample.bold, tmp_path, dim=1)
+    warnings = " ".join(result.record["warnings"])
+    assert "degenerate" in warnings
+    assert "no component is signal" in warnings
+    assert result.files.out_file.is_file()
+
+
+def test_a_second_run_keeps_the_decomposition_and_applies_corrections(sample, tmp_path, refused):
+    files = run(sample.bold, tmp_path, dim=5).files
+    made = (files.ica_dir / "melodic_mix").stat().st_ino
+    write(files.ica_dir / "metaclean_corrections.txt", "[1, 4]")
+    again = run(sample.bold, tmp_path, dim=5)
+    assert (files.ica_dir / "melodic_mix").stat().st_ino == made
+    assert again.record["noise_components"] == [1, 4]
+    expected = soft_reference(sample.volumes[BRAIN].T, sample.mixing, sample.noise)
+    np.testing.assert_allclose(load(files.out_file)[BRAIN].T, expected, atol=1e-3)
+    assert "corrections" in refused("run", sample.bold, "-o", tmp_path, "--dim", 4)
+
+
+def test_a_run_of_the_same_name_does_not_replace_anothers_results(sample, tmp_path, refused):
+    run(sample.bold, tmp_path / "out")
+    namesake = save(tmp_path / "second" / sample.bold.name, sample.volumes[..., ::-1])
+    assert "results of another run" in refused("run", namesake, "-o", tmp_path / "out")
+
+
+def test_a_late_failure_leaves_nothing(sample, tmp_path, refused):
+    message = refused("run", sample.bold, "-o", tmp_path / "a" / "b", "--highpass", 3.45)
+    assert "degrees of freedom" in message
+
+
+def test_a_wrong_model_file_is_named(sample, tmp_path, refused):
+    model = write(tmp_path / "Standard.RData", "not ours")
+    assert "Standard.RData" in refused("run", sample.bold, "-o", tmp_path / "o", "--model", model)
+
+
+def test_one_and_two_threads_give_the_same_labels(sample, tmp_path):
+    one, two = (
+        metaclean.run(sample.bold, tmp_path / str(n), dim=12, nthreads=n, report=False)
+        for n in (1, 2)
+    )
+    assert one.labels.noise_numbers == two.labels.noise_numbers
+    np.testing.assert_allclose(one.labels.p_signal, two.labels.p_signal, atol=1e-4)
+
+
+def test_no_network_is_needed(sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(socket, "socket", lambda *_, **__: pytest.fail("a socket was opened"))
+    assert run(sample.bold, tmp_path).files.out_file.is_file()
+
+
+def test_the_node_gives_the_functions_result(sample, tmp_path):
+    bold = shutil.copy(sample.bold, tmp_path / "a b_bold.nii.gz")
+    options = {"mask": sample.mask, "tr": 2.0, "dim": 4, "mode": "aggressive", "threshold": 99.5}
+    node = Node(MetaClean(in_file=bold, report=False, **options), "clean", base_dir=tmp_path)
+    outputs = node.run().outputs
+    direct = run(bold, tmp_path / "direct", nthreads=1, **options).files
+    np.testing.assert_array_equal(load(outputs.out_file), load(direct.out_file))
+    assert contents(Path(outputs.ica_dir)) == contents(direct.ica_dir)
+    assert Path(outputs.labels_file).read_text() == direct.labels_file.read_text()
+
+
+def test_the_demo_comes_closer_to_the_truth(tmp_path):
+    result = metaclean.demo(tmp_path)
+    assert result.improvement > 0.5
+    assert result.signal_kept > 0.85
+    assert result.run.files.out_file.is_file()
+
+
+def test_the_demo_does_not_replace_a_real_run(sample, tmp_path, refused):
+    shutil.copy(sample.bold, tmp_path / "sub-demo_task-rest_bold.nii.gz")
+    assert "not a simulated run" in refused("demo", "-o", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["run", "ica", "label", "clean", "demo"])
+def test_help(name, command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        command(name, "--help")
+    assert "--nthreads" in capsys.readouterr().out
