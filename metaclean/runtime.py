@@ -4,8 +4,7 @@ import logging
 import math
 import os
 import sys
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -14,7 +13,6 @@ from typing import TypeVar
 from metaclean.errors import InputError
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 log = logging.getLogger("metaclean")
 
@@ -62,24 +60,6 @@ def limit_threads(nthreads: int | None) -> Iterator[int]:
         _thread_limit.reset(token)
         if torch:
             torch.set_num_threads(previous)
-
-
-def map_ordered(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """``map`` on the allowed threads, holding only a few items at a time."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    count = current_threads()
-    if count == 1:
-        yield from map(function, items)
-        return
-    with ThreadPoolExecutor(count) as pool:
-        pending: deque = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * count:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from metaclean.clean.regressors import standardise
 from metaclean.errors import InputError
+from metaclean.parallel import for_voxels
 
 MODES = ("soft", "aggressive")
 _RANK_TOLERANCE = 1e-6
@@ -112,11 +114,7 @@ class Regression:
                 self._weights = np.zeros((len(model.estimator), block.shape[1]), np.float32)
                 self._broken = np.zeros(block.shape[1], bool)
                 self._before, self._after = np.zeros((2, 2, block.shape[1]))
-            with np.errstate(invalid="ignore"):
-                offsets = block - self._origin
-                self._weights += model.estimator[:, volumes] @ offsets
-                self._broken |= ~np.isfinite(offsets.sum(axis=0))
-                self._add_moments(self._before, volumes, offsets)
+            for_voxels(partial(self._fit, volumes, block), block.shape[1])
         self._weights[:, self._broken] = self._origin[self._broken] = 0
 
     @property
@@ -125,10 +123,8 @@ class Regression:
 
     def clean(self, blocks: Iterable[Block]) -> Iterator[np.ndarray]:
         for volumes, block in _batched(blocks):
-            cleaned = self.model.regressors[volumes] @ self._weights
-            np.subtract(block, cleaned, out=cleaned)
-            cleaned[:, self._broken] = 0
-            self._add_moments(self._after, volumes, cleaned - self._origin)
+            cleaned = np.empty(block.shape, np.float32)
+            for_voxels(partial(self._subtract, volumes, block, cleaned), block.shape[1])
             yield cleaned
 
     def variance_removed(self, voxels: np.ndarray | slice = slice(None)) -> float:
@@ -138,6 +134,19 @@ class Regression:
             for sums, squares in (self._before, self._after)
         )
         return float(1 - after / before) if before > 0 else 0.0
+
+    @np.errstate(invalid="ignore")
+    def _fit(self, volumes: slice, block: np.ndarray, voxels: slice) -> None:
+        offsets = block[:, voxels] - self._origin[voxels]
+        self._weights[:, voxels] += self.model.estimator[:, volumes] @ offsets
+        self._broken[voxels] |= ~np.isfinite(offsets.sum(axis=0))
+        self._add_moments(self._before[:, voxels], volumes, offsets)
+
+    def _subtract(self, volumes: slice, block: np.ndarray, out: np.ndarray, voxels: slice) -> None:
+        cleaned = block[:, voxels] - self.model.regressors[volumes] @ self._weights[:, voxels]
+        cleaned[:, self._broken[voxels]] = 0
+        out[:, voxels] = cleaned
+        self._add_moments(self._after[:, voxels], volumes, cleaned - self._origin[voxels])
 
     def _add_moments(self, moments: np.ndarray, volumes: slice, offsets: np.ndarray) -> None:
         fitted = self.model.fitted[volumes]

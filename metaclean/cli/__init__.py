@@ -6,6 +6,7 @@ Handlers import what they need, so that ``--help`` stays instant.
 """
 
 import argparse
+import gc
 import importlib
 import logging
 import pkgutil
@@ -61,4 +62,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def console() -> None:
     # Schedulers end a job with SIGTERM; exiting by an exception removes its partial files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(main())
+    status = main()
+    gc.freeze()  # a last collection of torch's objects would only delay the exit
+    sys.exit(status)

@@ -1,8 +1,7 @@
 """Symmetric FastICA with a skewness contrast, which suits sparse, mostly positive maps.
 
-FastICA's own step crawls where components are weak, and can stop on a plateau that depends on
-the seed. So it serves as the preconditioner of L-BFGS, which climbs the same contrast, the sum of
-E[u³], to the same fixed points in fewer passes over the data.
+FastICA's own step crawls where components are weak. So it serves as the preconditioner of L-BFGS,
+which climbs the same contrast, the sum of E[u³], to the same fixed points in fewer passes.
 """
 
 from collections import deque
@@ -10,12 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metaclean.parallel import map_voxels
+
 MAX_ITERATIONS = 500
 TOLERANCE = 5e-5
 _PLAIN_STEPS = 5  # FastICA is quick at first, and makes every skewness positive
 _MEMORY = 7
 _MAX_TURN = 0.5  # radians that one step may turn a component
-_BLOCK_VOXELS = 2048  # keeps a block's sources in cache between the two products
 
 _History = deque[tuple[np.ndarray, np.ndarray]]  # past turns, and how each lowered the gradient
 
@@ -30,9 +30,13 @@ class Rotation:
 
 
 def fastica(whitened: np.ndarray, seed: int, max_iterations: int = MAX_ITERATIONS) -> Rotation:
-    """Rotate ``whitened`` (components, voxels) until a FastICA step would leave it in place."""
-    size = len(whitened)
-    matrix = _orthogonalise(np.random.default_rng(seed).normal(size=(size, size)))
+    """Rotate ``whitened`` (components, voxels) until a FastICA step would leave it in place.
+
+    Seed 0 starts from the axes as they are, so that the default result owes nothing to chance.
+    """
+    matrix = np.eye(len(whitened))
+    if seed:
+        matrix = _orthogonalise(np.random.default_rng(seed).normal(size=matrix.shape))
     moments = _moments(whitened, matrix)
     history: _History = deque(maxlen=_MEMORY)
     for iteration in range(1, max_iterations):
@@ -59,12 +63,14 @@ def _orthogonalise(matrix: np.ndarray) -> np.ndarray:
 
 def _moments(whitened: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """E[u_i u_j²] for the sources u. Its trace is the contrast."""
-    unmixing, sums = matrix.T.astype(np.float32), np.zeros_like(matrix)
-    for start in range(0, whitened.shape[1], _BLOCK_VOXELS):
-        block = whitened[:, start : start + _BLOCK_VOXELS]
-        sources = unmixing @ block
-        sums += block @ np.square(sources, out=sources).T
-    return matrix.T @ sums / whitened.shape[1]
+    unmixing = matrix.T.astype(np.float32)
+
+    def products(voxels: slice) -> np.ndarray:
+        sources = unmixing @ whitened[:, voxels]
+        return whitened[:, voxels] @ np.square(sources, out=sources).T
+
+    n_voxels = whitened.shape[1]
+    return matrix.T @ sum(map_voxels(products, n_voxels), np.zeros_like(matrix)) / n_voxels
 
 
 def _gradient(moments: np.ndarray) -> np.ndarray:

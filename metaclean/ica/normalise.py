@@ -1,11 +1,11 @@
 """Centring and variance normalisation, a block of voxels at a time: the run is never copied."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-_BLOCK_VOXELS = 4096
+from metaclean.parallel import for_voxels, map_voxels
+
 _SIGNAL_COMPONENTS = 30
 _SIGNAL_Z = 2.3
 
@@ -22,22 +22,25 @@ class Normalised:
     def used(self) -> np.ndarray:
         return self.gain > 0
 
-    def blocks(self) -> Iterator[np.ndarray]:
-        for start in range(0, len(self.gain), _BLOCK_VOXELS):
-            voxels = slice(start, start + _BLOCK_VOXELS)
-            block = self.series[:, voxels] - self.mean[voxels]
-            block *= self.gain[voxels]
-            yield block
+    def _block(self, voxels: slice) -> np.ndarray:
+        block = self.series[:, voxels] - self.mean[voxels]
+        block *= self.gain[voxels]
+        return block
 
     def principal_axes(self) -> tuple[np.ndarray, np.ndarray]:
         """Eigenvalues, descending, and eigenvectors of the covariance between volumes."""
+
+        def moments(voxels: slice) -> tuple[np.ndarray, np.ndarray]:
+            block = self._block(voxels)
+            return block @ block.T, block.sum(axis=1)
+
         n_volumes, n_voxels = len(self.series), self.used.sum()
         products, sums = np.zeros((n_volumes, n_volumes)), np.zeros(n_volumes)
-        for block in self.blocks():
-            products += block @ block.T
-            sums += block.sum(axis=1)
+        for block_products, block_sums in map_voxels(moments, len(self.gain)):
+            products += block_products
+            sums += block_sums
         values, vectors = np.linalg.eigh(products / n_voxels - np.outer(sums, sums) / n_voxels**2)
-        # A fixed sign keeps the seeded start the same across BLAS builds and thread counts.
+        # A fixed sign keeps the seeded start the same across LAPACK builds.
         vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(n_volumes)])
         return np.maximum(values[::-1], 0), vectors[:, ::-1]
 
@@ -46,10 +49,12 @@ class Normalised:
         rows = np.ascontiguousarray(axes.T, np.float32)
         scores = np.empty((len(rows), len(self.gain)), np.float32)
         squares = np.empty(len(self.gain), np.float32)
-        for index, block in enumerate(self.blocks()):
-            voxels = slice(index * _BLOCK_VOXELS, (index + 1) * _BLOCK_VOXELS)
-            scores[:, voxels] = rows @ block
-            squares[voxels] = column_squares(block)
+
+        def fill(voxels: slice) -> None:
+            block = self._block(voxels)
+            scores[:, voxels], squares[voxels] = rows @ block, column_squares(block)
+
+        for_voxels(fill, len(self.gain))
         return scores, squares
 
 

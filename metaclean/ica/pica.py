@@ -9,6 +9,7 @@ from metaclean.ica.fastica import fastica
 from metaclean.ica.mixture import fit_null
 from metaclean.ica.normalise import column_squares, normalise
 from metaclean.ica.order import estimate_order, independent_voxels
+from metaclean.parallel import serial_blas
 from metaclean.runtime import log
 from metaclean.structures import Decomposition, Run
 
@@ -26,6 +27,7 @@ class IcaFit:
     converged: bool | None
 
 
+@serial_blas()
 def probabilistic_ica(run: Run, dim: int = 0, seed: int = 0) -> IcaFit:
     """Decompose the steady volumes. ``dim`` > 0 fixes the order; ``dim`` < 0 caps it."""
     data, n_volumes = normalise(run.steady), len(run.steady)

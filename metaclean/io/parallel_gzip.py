@@ -5,11 +5,12 @@ Joining whole gzip files would be simpler, but some viewers read only the first 
 
 import struct
 from collections.abc import Iterable
+from contextlib import closing
 from typing import BinaryIO
 
 from isal import isal_zlib
 
-from metaclean.runtime import map_ordered
+from metaclean.parallel import map_ordered
 
 _HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # no name or time, so equal data gives equal files
 _LAST_BLOCK = b"\x03\0"
@@ -26,7 +27,8 @@ def write_gzip(file: BinaryIO, chunks: Iterable[bytes | memoryview]) -> None:
     """Compress ``chunks``, which must not change once they have been yielded."""
     file.write(_HEADER)
     checksum = total = 0
-    for packed, chunk_checksum, size in map_ordered(_deflate, chunks):
-        file.write(packed)
-        checksum, total = isal_zlib.crc32_combine(checksum, chunk_checksum, size), total + size
+    with closing(map_ordered(_deflate, chunks)) as deflated:
+        for packed, chunk_checksum, size in deflated:
+            file.write(packed)
+            checksum, total = isal_zlib.crc32_combine(checksum, chunk_checksum, size), total + size
     file.write(_LAST_BLOCK + struct.pack("<II", checksum, total % 2**32))

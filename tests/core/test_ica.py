@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.decomposition import FastICA
 
-from metaclean import InputError
+from metaclean import InputError, parallel
 from metaclean.ica import pica
 from metaclean.ica.fastica import fastica
-from metaclean.ica.mixture import fit_null
+from metaclean.ica.mixture import active_probability, fit_null
 from metaclean.ica.order import noise_spectrum
 from metaclean.ica.pica import probabilistic_ica
 from metaclean.runtime import limit_threads
@@ -57,7 +58,8 @@ def test_the_unit_of_intensity_does_not_matter(scale):
     np.testing.assert_allclose(scaled.maps, plain.maps, atol=0.2)
 
 
-def test_a_seed_gives_the_same_components_on_one_and_two_threads():
+def test_a_seed_gives_the_same_components_on_one_and_two_threads(monkeypatch):
+    monkeypatch.setattr(parallel, "BLOCK_VOXELS", 500)
     run, checksums = as_run(make_volumes(80, 8)[0]), set()
     for count in (1, 2):
         with limit_threads(count):
@@ -110,6 +112,14 @@ def test_the_null_fit_ignores_the_tails():
     mean, sd = fit_null(z.astype("f4"))
     assert mean == pytest.approx(0.7, abs=0.06)
     assert sd == pytest.approx(2.0, rel=0.06)
+
+
+def test_the_probability_of_activation_is_bayes_rules():
+    rng = np.random.default_rng(0)
+    z = np.concatenate([rng.normal(size=90_000), rng.gamma(12, 0.4, 10_000)]).astype("f4")
+    active, null = 0.1 * stats.gamma.pdf(z, 12, scale=0.4), 0.9 * stats.norm.pdf(z)
+    error = active_probability(z[None])[0] - active / (active + null)
+    assert np.abs(error).mean() < 0.02
 
 
 def test_the_noise_spectrum_is_that_of_white_noise():
