@@ -1,7 +1,6 @@
 """Work shared among the allowed threads, with results that do not depend on how many there are."""
 
 import gc
-import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,7 +17,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BLOCK_VOXELS = 8192
-_SWITCH_SECONDS = 2e-5
 
 
 @cache
@@ -84,15 +82,12 @@ def importing(load: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
 
 
 def _load_briskly(load: Callable[[], Result]) -> Result:
-    """An import makes no garbage to collect, and would hold the GIL for 5 ms after each of the
-    other threads' numpy calls."""
-    interval, collects = sys.getswitchinterval(), gc.isenabled()
-    sys.setswitchinterval(_SWITCH_SECONDS)
+    """Collecting garbage finds none during an import, and takes a fifth of torch's."""
+    collects = gc.isenabled()
     gc.disable()
     try:
         return load()
     finally:
-        sys.setswitchinterval(interval)
         gc.freeze()  # these two file the new objects as old without visiting them
         gc.unfreeze()
         if collects:
