@@ -54,7 +54,7 @@ def confound_columns(table: Table, names: Sequence[str]) -> np.ndarray:
     for column, name in zip(values.T, names, strict=True):
         old_name = _OLD_NAMES.get(name, name)
         column[:] = table.numbers(old_name if old_name in table and name not in table else name)
-        column[:1] = np.nan_to_num(column[:1])
+        column[:1] = np.where(np.isnan(column[:1]), 0, column[:1])
         if not np.isfinite(column).all():
             cause = (
                 f"column {name} has no value on line {table.lines[np.isfinite(column).argmin()]}"

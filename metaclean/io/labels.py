@@ -7,7 +7,7 @@ import numpy as np
 
 from metaclean.errors import InputError, StrPath
 from metaclean.io.names import COMPONENTS, LABELS, LABELS_RECORD
-from metaclean.io.tables import parse_number, read_json, read_table, read_text
+from metaclean.io.tables import is_comment, parse_number, read_json, read_table, read_text
 from metaclean.structures import Labels, mixing_checksum
 
 _SIGNAL = {"signal", "accepted", "known signal", "unknown signal"}
@@ -32,7 +32,7 @@ def read_labels(path: StrPath, mixing: np.ndarray, count_from: int | None = None
     rows, listed, other_lines = [], [], []
     for number, raw in enumerate(text.replace('"', "").split("\n"), start=1):
         line = raw.strip(" \t,;|")
-        if not line or line.startswith("#"):
+        if not line or is_comment(line):
             continue
         if _LIST.fullmatch(line) and re.search(r"[\d\[\]]", line):
             listed.append(line)
@@ -44,7 +44,8 @@ def read_labels(path: StrPath, mixing: np.ndarray, count_from: int | None = None
         else:
             other_lines.append(line)  # the .ica folder's name, or a title
     if other_lines and not rows and not listed:
-        raise InputError(path, "holds no labels", "Give a FIX, FSLeyes, AROMA or metaclean file")
+        cause = f"holds no labels: {other_lines[-1][:40]!r} is not a list of numbers"
+        raise InputError(path, cause, "Give a FIX, FSLeyes, AROMA or metaclean file")
 
     numbers = _list_numbers(path, listed)
     if not rows:

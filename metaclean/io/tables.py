@@ -46,6 +46,11 @@ def read_json(path: StrPath) -> dict[str, Any]:
     return content
 
 
+def is_comment(line: str) -> bool:
+    """A spreadsheet's error value also starts with #, but stands for a damaged cell."""
+    return bool(re.match(r"\s*#(?!N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)", line))
+
+
 def column_key(name: str) -> str:
     """The spelling under which columns are compared: ``Trans X`` is ``trans_x``."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
@@ -118,7 +123,7 @@ def read_table(path: StrPath, required: Sequence[str], *alternatives: Sequence[s
 def read_matrix(path: StrPath) -> tuple[np.ndarray, list[str] | None]:
     """Read rows of numbers, always 2-D and NaN where missing, and their header if they have one."""
     text = read_text(path)
-    filled = [line for line in text.split("\n") if line.strip("\t;,| ") and line.lstrip()[0] != "#"]
+    filled = [line for line in text.split("\n") if line.strip("\t;,| ") and not is_comment(line)]
     if not filled:
         raise InputError(path, "the file is empty", "Check that this is the right file")
     rows = _split(path, text, _numeric_separator(filled[len(filled) // 2 :][0], filled[-1]))
@@ -168,7 +173,7 @@ def _split(path: StrPath, text: str, separator: str) -> list[Row]:
             cells = [cell.strip() for cell in raw]
             while cells and not cells[-1]:
                 cells.pop()
-            if cells and (cells[0] == "#N/A" or not cells[0].startswith("#")):
+            if cells and not is_comment(cells[0]):
                 rows.append((reader.line_num, cells))
     except csv.Error as error:
         cause = f"line {reader.line_num} cannot be read as a table row ({error})"

@@ -75,6 +75,7 @@ def test_lists_of_no_one_and_every_component(text, noise, scratch):
         ("[1-3]", "not a component number"),
         ("[1, 2.5]", "not a component number"),
         ("[1, 2", "cut short"),
+        ("#REF!,2,4", "'#REF!,2,4' is not a list"),
         ("some notes", "holds no labels"),
         ("1, Signal, False\n2, Noise, True", "labels 2 components"),
         ("1, Signal\n1, Noise\n3, Signal\n4, Signal", "labelled twice"),
@@ -135,6 +136,7 @@ def test_motion(name, rows, saved, tmp_path):
         ([*MOTION[:7], ["n/a", *MOTION[7, 1:]]], "volume 8 has a missing value"),
         ([["O.1", *MOTION[0, 1:]], *MOTION], "'O.1' where a number belongs"),
         ([MOTION_COLUMNS, *MOTION[:7], ["n/a", *MOTION[7, 1:]]], "rot_x has no value on line 9"),
+        ([MOTION_COLUMNS, ["inf", *MOTION[0, 1:]], *MOTION[1:]], "rot_x has no value on line 2"),
         ([], "empty"),
     ],
 )
