@@ -140,7 +140,12 @@ def read_matrix(path: StrPath) -> tuple[np.ndarray, list[str] | None]:
             cause = f"line {line} has {len(cells)} values where the first row has {width}"
             raise InputError(path, cause, "Complete or remove that line")
     header = rows[start - 1][1] if start and len(rows[start - 1][1]) == width else None
-    return np.array([_numbers(path, line, cells) for line, cells in rows[start:]]), header
+    values = np.array([_numbers(path, line, cells) for line, cells in rows[start:]])
+    if (
+        header and not header[0] and (np.diff(values[:, 0]) == 1).all()
+    ):  # pandas' or R's row numbers
+        return values[:, 1:], header[1:]
+    return values, header
 
 
 def write_table(path: StrPath, names: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

@@ -176,6 +176,12 @@ def test_any_matrix_round_trips(scratch, rows, separator):
     assert (values.tolist(), header) == (rows, None)
 
 
+@pytest.mark.parametrize("names", [",a,b", '"","V1","V2"'])
+def test_row_numbers_from_pandas_or_r_are_not_a_column(names, scratch):
+    values, _ = read_matrix(write(scratch, f"{names}\n0,0.5,2\n1,1.5,3\n2,0.5,4\n"))
+    assert values.tolist() == [[0.5, 2], [1.5, 3], [0.5, 4]]
+
+
 @given(st.text('0123456789[],;.-e#" \t\n') | st.text(st.characters(codec="utf-8")))
 def test_any_text_is_read_or_refused_but_never_crashes(scratch, text):
     readers = (read_matrix, read_json, read_confounds, lambda path: read_motion(path, 2))
