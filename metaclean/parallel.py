@@ -60,6 +60,18 @@ def for_voxels(function: Callable[[slice], None], n_voxels: int) -> None:
     deque(map_voxels(function, n_voxels), maxlen=0)
 
 
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Fetch each item while the one before it is in use. No item may be None."""
+    if current_threads() == 1:
+        yield from items
+        return
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
 @contextmanager
 def importing(load: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     """Run ``load``, which is mostly a slow import, beside the block. Yields a wait for its result.

@@ -141,7 +141,7 @@ def _first_volumes_mean(bold: ImageFile, skip: int) -> np.ndarray:
 
 def estimate_memory_gb(n_volumes: int, n_voxels: int) -> float:
     """A run's peak memory: the libraries, the masked series, the maps and the covariance."""
-    return 0.7 + 4e-9 * (n_voxels * (n_volumes + 4 * min(n_volumes / 2, 200)) + 8 * n_volumes**2)
+    return 0.7 + 4e-9 * (n_voxels * (n_volumes + 3 * min(n_volumes / 2, 200)) + 12 * n_volumes**2)
 
 
 def _require_memory(bold: ImageFile, mask: Mask) -> None:

@@ -19,11 +19,12 @@ from nibabel.spatialimages import HeaderDataError
 from metaclean.errors import InputError, StrPath
 from metaclean.io.atomic import atomic_file
 from metaclean.io.parallel_gzip import write_gzip
+from metaclean.parallel import read_ahead
 from metaclean.structures import Grid, Mask
 
 MAX_VOXELS = 400**3
 MAX_VOLUMES = 20_000
-BLOCK_VALUES = 2**22
+BLOCK_VALUES = 2**21
 SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _MM_PER_UNIT = {"meter": 1e3, "micron": 1e-3}
 _BEST_GZIP_RATIO = 1100  # deflate cannot shrink anything further
@@ -49,7 +50,13 @@ class ImageFile:
         return _units(self.image.header)
 
     def blocks(self, mask: Mask | None = None) -> Iterator[Block]:
-        """Yield the volumes in float32: the voxels of ``mask``, or all of them in file order."""
+        """Yield the volumes in float32: the voxels of ``mask``, or all of them in file order.
+
+        A block may be read-only.
+        """
+        return read_ahead(self._decoded(mask))
+
+    def _decoded(self, mask: Mask | None) -> Iterator[Block]:
         proxy, n_voxels = self.image.dataobj, math.prod(self.grid.shape)
         with _reading(self.path), _open(Path(proxy.file_like)) as file:
             file.seek(proxy.offset)
@@ -59,7 +66,8 @@ class ImageFile:
                 if len(raw) < size:
                     raise EOFError
                 stored = np.frombuffer(raw, proxy.dtype).reshape(-1, n_voxels)
-                values = (stored if mask is None else stored.take(mask.index, axis=1)).astype("f4")
+                chosen = stored if mask is None else stored.take(mask.index, axis=1)
+                values = chosen.astype(np.float32, copy=False)
                 if (proxy.slope, proxy.inter) != (1, 0):
                     values = values * np.float32(proxy.slope) + np.float32(proxy.inter)
                 yield volumes, values
@@ -77,7 +85,7 @@ class ImageFile:
         if self.n_volumes != 1:
             raise InputError(self.path, f"holds {self.n_volumes} volumes", "Give a 3D image")
         [(_, values)] = self.blocks()
-        return values.reshape(self.grid.shape, order="F")
+        return values.copy().reshape(self.grid.shape, order="F")
 
     def require_grid(self, other: "ImageFile") -> None:
         if not self.grid.matches(other.grid):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from metaclean.io.timing import find_tr, require_tr
 from metaclean.pipeline.labelling import label_warnings
 from metaclean.runtime import limit_threads, log
 from metaclean.structures import Mask, count_dummy_scans
+
+_MAX_HELD_VALUES = 2**27  # up to 0.5 GB, holding a masked run beats decompressing it twice
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,10 @@ def clean_run(
         model = build_noise_model(mixing, marked.noise, mode, confounds, fitted)
         for warning in label_warnings(marked):
             log.warning("%s: %s", labels, warning)
-        return write_cleaned(Path(out), model, image, lambda: image.blocks(voxels), voxels, t_r)
+        blocks: Callable[[], Iterable[Block]] = partial(image.blocks, voxels)
+        if voxels and len(voxels) * image.n_volumes <= _MAX_HELD_VALUES:
+            blocks = cache(lambda: list(image.blocks(voxels)))
+        return write_cleaned(Path(out), model, image, blocks, voxels, t_r)
 
 
 def align_mixing(
