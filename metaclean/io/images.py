@@ -1,5 +1,7 @@
 """NIfTI and Analyze images, streamed a few volumes at a time so that none is held unmasked."""
 
+import io
+import itertools
 import math
 import zlib
 from collections.abc import Iterable, Iterator
@@ -16,14 +18,20 @@ from nibabel.spatialimages import HeaderDataError
 
 from metaclean.errors import InputError, StrPath
 from metaclean.io.atomic import atomic_file
+from metaclean.io.parallel_gzip import write_gzip
+from metaclean.parallel import read_ahead
 from metaclean.structures import Grid, Mask
 
 MAX_VOXELS = 400**3
 MAX_VOLUMES = 20_000
-BLOCK_VALUES = 2**22
+BLOCK_VALUES = 2**21
 SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _MM_PER_UNIT = {"meter": 1e3, "micron": 1e-3}
 _BEST_GZIP_RATIO = 1100  # deflate cannot shrink anything further
+_DAMAGE: tuple[Any, ...] = (
+    *(ImageFileError, HeaderDataError, zlib.error, isal_zlib.error),
+    *(OSError, KeyError, OverflowError, ValueError),
+)
 
 Block = tuple[slice, np.ndarray]  # which volumes, and their values as (volumes, voxels)
 
@@ -42,9 +50,15 @@ class ImageFile:
         return _units(self.image.header)
 
     def blocks(self, mask: Mask | None = None) -> Iterator[Block]:
-        """Yield the volumes in float32: the voxels of ``mask``, or all of them in file order."""
+        """Yield the volumes in float32: the voxels of ``mask``, or all of them in file order.
+
+        A block may be read-only.
+        """
+        return read_ahead(self._decoded(mask))
+
+    def _decoded(self, mask: Mask | None) -> Iterator[Block]:
         proxy, n_voxels = self.image.dataobj, math.prod(self.grid.shape)
-        with _reading(self.path), _open(Path(proxy.file_like), "rb") as file:
+        with _reading(self.path), _open(Path(proxy.file_like)) as file:
             file.seek(proxy.offset)
             for volumes in block_slices(self.n_volumes, n_voxels):
                 size = (volumes.stop - volumes.start) * n_voxels * proxy.dtype.itemsize
@@ -52,7 +66,8 @@ class ImageFile:
                 if len(raw) < size:
                     raise EOFError
                 stored = np.frombuffer(raw, proxy.dtype).reshape(-1, n_voxels)
-                values = (stored if mask is None else stored.take(mask.index, axis=1)).astype("f4")
+                chosen = stored if mask is None else stored.take(mask.index, axis=1)
+                values = chosen.astype(np.float32, copy=False)
                 if (proxy.slope, proxy.inter) != (1, 0):
                     values = values * np.float32(proxy.slope) + np.float32(proxy.inter)
                 yield volumes, values
@@ -70,7 +85,7 @@ class ImageFile:
         if self.n_volumes != 1:
             raise InputError(self.path, f"holds {self.n_volumes} volumes", "Give a 3D image")
         [(_, values)] = self.blocks()
-        return values.reshape(self.grid.shape, order="F")
+        return values.copy().reshape(self.grid.shape, order="F")
 
     def require_grid(self, other: "ImageFile") -> None:
         if not self.grid.matches(other.grid):
@@ -121,6 +136,7 @@ def write_image(
     n_volumes: int | None,
     mask: Mask | None = None,
     t_r: float | None = None,
+    description: str | None = None,
 ) -> None:
     """Write (volumes, voxels) blocks in float32 with ``like``'s geometry and units.
 
@@ -128,14 +144,23 @@ def write_image(
     """
     check_image_name(path)
     header = _output_header(like, n_volumes, t_r)
-    with atomic_file(path) as partial, _open(partial, "wb") as file:
-        header.write_to(file)
-        file.write(bytes(int(header.get_data_offset()) - file.tell()))
-        volume = np.zeros(math.prod(like.grid.shape), np.float32)
-        for block in blocks:
-            for values in block:
-                volume[slice(None) if mask is None else mask.index] = values
-                file.write(volume.data)
+    if description:
+        header["descrip"] = description
+
+    def chunks() -> Iterator[bytes | memoryview]:
+        start = io.BytesIO()
+        header.write_to(start)
+        yield start.getvalue().ljust(int(header.get_data_offset()), b"\0")
+        for values in itertools.chain.from_iterable(blocks):
+            volume = np.zeros(math.prod(like.grid.shape), np.float32)
+            volume[slice(None) if mask is None else mask.index] = values
+            yield volume.data
+
+    with atomic_file(path) as partial, partial.open("wb") as file:
+        if _is_gzip(partial):
+            write_gzip(file, chunks())
+        else:
+            file.writelines(chunks())
 
 
 def _output_header(like: ImageFile, n_volumes: int | None, t_r: float | None) -> Any:
@@ -180,8 +205,8 @@ def _is_gzip(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def _open(path: Path, mode: str) -> Any:
-    return igzip.IGzipFile(path, mode, 1, mtime=0) if _is_gzip(path) else path.open(mode)
+def _open(path: Path) -> Any:
+    return igzip.open(path) if _is_gzip(path) else path.open("rb")
 
 
 @contextmanager
@@ -193,14 +218,6 @@ def _reading(path: Path) -> Iterator[None]:
     except EOFError as error:
         cause = "truncated: it holds less data than its header promises"
         raise InputError(path, cause, "Copy or make it again") from error
-    except (
-        ImageFileError,
-        HeaderDataError,
-        OSError,
-        KeyError,
-        ValueError,
-        zlib.error,
-        isal_zlib.error,
-    ) as error:
+    except _DAMAGE as error:
         cause = f"not a readable image ({error})"
         raise InputError(path, cause, "Check the path, or copy it again") from error
