@@ -6,9 +6,11 @@ Handlers import what they need, so that ``--help`` stays instant.
 """
 
 import argparse
+import gc
 import importlib
 import logging
 import pkgutil
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -58,4 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def console() -> None:
-    sys.exit(main())
+    # Schedulers end a job with SIGTERM; exiting by an exception removes its partial files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    status = main()
+    gc.freeze()  # a last collection of torch's objects would only delay the exit
+    sys.exit(status)

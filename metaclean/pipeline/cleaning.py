@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
+from metaclean import __version__
 from metaclean.clean.regression import Block, NoiseModel, Regression, build_noise_model
 from metaclean.clean.regressors import cosine_drifts, expand_motion
 from metaclean.errors import InputError, StrPath
@@ -19,6 +21,8 @@ from metaclean.io.timing import find_tr, require_tr
 from metaclean.pipeline.labelling import label_warnings
 from metaclean.runtime import limit_threads, log
 from metaclean.structures import Mask, count_dummy_scans
+
+_MAX_HELD_VALUES = 2**27  # up to 0.5 GB, holding a masked run beats decompressing it twice
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,10 @@ def clean_run(
         model = build_noise_model(mixing, marked.noise, mode, confounds, fitted)
         for warning in label_warnings(marked):
             log.warning("%s: %s", labels, warning)
-        return write_cleaned(Path(out), model, image, lambda: image.blocks(voxels), voxels, t_r)
+        blocks: Callable[[], Iterable[Block]] = partial(image.blocks, voxels)
+        if voxels and len(voxels) * image.n_volumes <= _MAX_HELD_VALUES:
+            blocks = cache(lambda: list(image.blocks(voxels)))
+        return write_cleaned(Path(out), model, image, blocks, voxels, t_r)
 
 
 def align_mixing(
@@ -114,7 +121,10 @@ def write_cleaned(
     """Clean ``blocks()``, which is called twice, and report the variance lost in ``measured``."""
     log.info("Removing %d noise components", model.lost["noise components"])
     regression = Regression(model, blocks())
-    write_image(out, like, regression.clean(blocks()), like.n_volumes, mask, t_r)
+    if regression.non_finite_voxels:
+        log.info("Writing 0 in %d voxels with non-finite values", regression.non_finite_voxels)
+    description = f"metaclean {__version__}, {model.mode} cleaning"
+    write_image(out, like, regression.clean(blocks()), like.n_volumes, mask, t_r, description)
     removed = regression.variance_removed(measured)
     return CleanResult(out, removed, model.lost, model.degrees_of_freedom)
 
