@@ -5,6 +5,7 @@ import math
 import os
 import shlex
 import shutil
+import signal
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
@@ -41,6 +42,8 @@ class _Attempt(SimpleInterface):
         self.job, self.nthreads, self.verbose = job, nthreads, verbose
 
     def _run_interface(self, runtime: Any) -> Any:
+        # A forked worker inherits the command's handler, and Nipype would swallow its exit.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         self._results["outcome"] = attempt(self.job, self.nthreads, self.verbose)
         return runtime
 
