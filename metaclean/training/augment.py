@@ -24,12 +24,12 @@ class _Dice:
     def normal(self, *shape: int) -> Tensor:
         return torch.randn(self.shape[0], *shape, device=self.device)
 
-    def field(self, channels: int, knots: int) -> Tensor:
-        """Normal draws on a coarse lattice, interpolated over the grid."""
-        lattice = torch.arange(knots, device=self.device)
-        points = [torch.linspace(0, knots - 1, size, device=self.device) for size in GRID_SHAPE]
-        tents = [(1 - (along[:, None] - lattice).abs()).clamp_min(0) for along in points]
-        return _along_axes(self.normal(channels, knots, knots, knots), *tents)
+
+def _interpolated(coarse: Tensor) -> Tensor:
+    """Spread values on a coarse, cubic lattice over the grid."""
+    knots = torch.arange(coarse.shape[-1], device=coarse.device)
+    points = [torch.linspace(0, len(knots) - 1, n, device=coarse.device) for n in GRID_SHAPE]
+    return _along_axes(coarse, *[(1 - (p[:, None] - knots).abs()).clamp_min(0) for p in points])
 
 
 def _along_axes(volumes: Tensor, along_x: Tensor, along_y: Tensor, along_z: Tensor) -> Tensor:
@@ -45,50 +45,50 @@ def _blurred(volumes: Tensor) -> Tensor:
     return _along_axes(volumes, *map(kernel, GRID_SHAPE))
 
 
-def _warp(volumes: Tensor, dice: _Dice) -> Tensor:
+def _warp(volumes: Tensor, mode: str) -> Tensor:
     """Turn, stretch, shift, bend and mirror."""
-    n, device = len(volumes), volumes.device
+    dice, device = _Dice(volumes), volumes.device
     pitch, roll, yaw = 0.16 * dice.normal(), 0.06 * dice.normal(), 0.06 * dice.normal()
     zero = torch.zeros_like(pitch)
-    skew = torch.stack([zero, -yaw, roll, yaw, zero, -pitch, -roll, pitch, zero], 1).view(n, 3, 3)
+    skew = torch.stack([zero, -yaw, roll, yaw, zero, -pitch, -roll, pitch, zero], 1).view(-1, 3, 3)
     turn = torch.eye(3, device=device) + skew + skew @ skew / 2
     stretch = (0.06 * dice.normal(1) + 0.04 * dice.normal(3) - 0.02).exp()
     stretch[:, 0] *= dice.normal().sign()
-    axes = [(torch.arange(size, device=device) - (size - 1) / 2) * GRID_MM for size in GRID_SHAPE]
-    position = torch.stack(torch.meshgrid(*axes, indexing="ij")).flatten(1)
-    moved = (turn * stretch[:, None]) @ position + 4 * dice.normal(3, 1)
-    moved = moved + 2.5 * dice.field(3, 5).flatten(2)
-    points = (moved / position[:, -1:]).flip(1).mT.reshape(n, *GRID_SHAPE, 3)
-    # Half of the batch stays as sharp as the inputs are at prediction time.
-    halves = zip((slice(0, None, 2), slice(1, None, 2)), ("nearest", "bilinear"), strict=True)
-    warped = torch.empty_like(volumes)
-    for rows, mode in halves:
-        warped[rows] = F.grid_sample(volumes[rows], points[rows], mode, align_corners=True)
-    return warped
+    # The move is worked out on a coarse lattice, in mm, and interpolated from there.
+    axes = [torch.linspace(-1, 1, 5, device=device) * (n - 1) / 2 * GRID_MM for n in GRID_SHAPE]
+    lattice = torch.stack(torch.meshgrid(*axes, indexing="ij")).flatten(1)
+    moved = (turn * stretch[:, None]) @ lattice + 4 * dice.normal(3, 1) + 2.5 * dice.normal(3, 125)
+    points = _interpolated((moved / lattice[:, -1:]).flip(1).unflatten(2, (5, 5, 5)))
+    return F.grid_sample(volumes, points.movedim(1, -1), mode, align_corners=True)
 
 
 def augment_volumes(volumes: Tensor) -> Tensor:
-    """``volumes`` is (n, 4, x, y, z): map, peaks, brain, mean."""
-    dice = _Dice(volumes)
-    volumes = _warp(volumes, dice)
-    blurred = _blurred(volumes)
-    volumes.lerp_(blurred, dice.chance(0.3) * dice.uniform(0, 0.8))
-    z, peaks, brain, mean = volumes.split(1, 1)
+    """``volumes`` is (n, 4, x, y, z): map, peaks, brain, mean. They come back channels-last."""
+    # A third is interpolated and blurred; the rest stays as sharp as inputs are in use.
+    n_soft = len(volumes) // 3
+    soft, sharp = _warp(volumes[:n_soft], "bilinear"), _warp(volumes[n_soft:], "nearest")
+    soft.lerp_(_blurred(soft), _Dice(soft).uniform(-0.5, 0.8).clamp_min(0))
+    z, peaks, brain, mean = torch.cat([soft, sharp]).split(1, 1)
+    dice = _Dice(z)
 
-    z = z.sinh() * dice.uniform(-0.45, 0.35).exp()
-    z = z + dice.chance(0.4) * dice.uniform(0, 0.3) * torch.randn_like(z) * brain
-    z = z * (z.abs() > dice.chance(0.1) * dice.uniform(0.5, 1.0))  # as in a thresholded map
-    peaks = peaks.sinh() * dice.uniform(-0.8, 0.6).exp()
+    z = z.sinh().mul_(dice.uniform(-0.45, 0.35).exp())
+    noise = torch.randn(GRID_SHAPE, device=z.device) * (dice.chance(0.4) * dice.uniform(0, 0.3))
+    z.addcmul_(noise, brain)
+    z *= z.abs() > dice.chance(0.1) * dice.uniform(0.5, 1.0)  # as in a thresholded map
+    peaks = peaks * dice.uniform(-0.6, 0.45).exp()
     # Tissue contrast runs from strong to absent or reversed, with the TR and the flip angle.
-    mean = mean.lerp(brain, dice.uniform(-0.6, 0.6) + 0.7 * dice.chance(0.1)).clamp_min(0)
-    mean = mean * (0.12 * dice.field(1, 4)).exp()
+    mean = mean.lerp(brain, dice.uniform(-0.6, 0.6) + 0.7 * dice.chance(0.1)).clamp_min_(0)
+    mean *= _interpolated((0.12 * dice.normal(1, 4, 4, 4)).exp())
 
-    height = torch.linspace(-1, 1, GRID_SHAPE[2], device=volumes.device)
-    in_view = (height >= dice.chance(0.25) * dice.uniform(0.2, 0.6) - 1) & (
-        height <= 1 - dice.chance(0.12) * dice.uniform(0.2, 0.45)
-    )
-    in_mask = blurred[:, 2:3] >= dice.chance(0.25) * dice.uniform(0.3, 0.75) - 1e-6
-    return torch.cat([z.asinh(), peaks.asinh(), brain, mean], 1).mul_(in_view & in_mask)
+    height = torch.linspace(-1, 1, GRID_SHAPE[2], device=z.device)
+    above_floor = height >= dice.chance(0.25) * dice.uniform(0.2, 0.6) - 1
+    below_top = height <= 1 - dice.chance(0.12) * dice.uniform(0.2, 0.45)
+    in_mask = _blurred(brain) >= dice.chance(0.25) * dice.uniform(0.3, 0.75) - 1e-6
+    kept = (above_floor & below_top & in_mask).float()
+    result = torch.empty_like(volumes, memory_format=torch.channels_last_3d)
+    for channel, values in enumerate((z.asinh_(), peaks, brain, mean)):
+        torch.mul(values, kept, out=result[:, channel : channel + 1])
+    return result
 
 
 def augment_series(series: Tensor, n_maps: int) -> Tensor:

@@ -73,7 +73,7 @@ class TrainingBatch:
 def assemble(
     items: Sequence[Item], head_names: list[str], rng: np.random.Generator, device: torch.device
 ) -> TrainingBatch:
-    items = sorted(items, key=lambda item: item.run.anatomy is None)
+    items = sorted(items, key=lambda item: (item.run.anatomy is None, rng.random()))
     n_maps = sum(item.run.anatomy is not None for item in items)
     stored = np.empty((n_maps, 4, *GRID_SHAPE), np.int8)
     series = np.empty((len(items), 2, SERIES_LENGTH), np.float16)
@@ -93,7 +93,6 @@ def assemble(
         for values in (stored, steps, series, has_series, targets, heads)
     )
     volumes = augment_volumes(volumes / scale) if n_maps else volumes.float()
-    volumes = volumes.contiguous(memory_format=torch.channels_last_3d)
     inputs = Batch(volumes, augment_series(courses.float(), n_maps), present)
     return TrainingBatch(inputs, labels, owners)
 

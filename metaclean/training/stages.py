@@ -25,17 +25,17 @@ Weights = dict[str, Tensor]
 class Settings:
     """``steps`` are stage A's; a cycle is one step of B and one of C."""
 
-    steps: int = 1200
-    cycles: int = 30
-    batch_maps: int = 48
-    batch_series: int = 96
-    rate: float = 3e-3
+    steps: int = 1000
+    cycles: int = 12
+    batch_maps: int = 12
+    batch_series: int = 8
+    rate: float = 2e-3
     weight_decay: float = 0.05
     pairs: int = 2
     inner_steps: int = 2
     inner_rate: float = 0.01
-    meta_rate: float = 1e-4
-    head_rate: float = 5e-3
+    meta_rate: float = 5e-5
+    head_rate: float = 3e-3
     alignment: float = 0.1
 
     def __post_init__(self) -> None:
