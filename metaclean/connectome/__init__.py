@@ -1,0 +1,1 @@
+"""From cleaned runs to region time series, connectomes and fingerprints."""

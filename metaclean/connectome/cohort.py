@@ -1,0 +1,139 @@
+"""Many people's region time series, from a table or a ``metaclean bids`` output folder."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from metaclean.connectome.estimators import flat_regions
+from metaclean.connectome.listing import Listing, list_runs
+from metaclean.connectome.series_file import read_series
+from metaclean.errors import InputError, StrPath
+from metaclean.io.tables import column_key, parse_number
+from metaclean.runtime import progress
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """One entry per run in every field but ``regions`` and ``source``.
+
+    ``series`` are time x region, with no missing values: a region without signal is all zeros.
+    ``columns`` holds the table's other columns as text, under their ``column_key``.
+    """
+
+    participant_ids: tuple[str, ...]
+    runs: tuple[str, ...]
+    trs: np.ndarray
+    regions: tuple[str, ...]
+    series: tuple[np.ndarray, ...]
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    source: str = "the cohort"  # what messages call it
+    files: tuple[Path, ...] = ()  # all that was read, so that no output replaces it
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    @property
+    def participants(self) -> list[str]:
+        """Each person once, in natural order."""
+        return sorted(set(self.participant_ids), key=natural_key)
+
+    @property
+    def flat(self) -> np.ndarray:
+        """Runs x regions: true where a region has no signal."""
+        return np.array([flat_regions(series) for series in self.series])
+
+    def runs_by_participant(self) -> dict[str, list[int]]:
+        """Each person's row numbers, in the natural order of their runs."""
+        rows: dict[str, list[int]] = {person: [] for person in self.participants}
+        for row in sorted(range(len(self)), key=lambda row: natural_key(self.runs[row])):
+            rows[self.participant_ids[row]].append(row)
+        return rows
+
+    def describe(self, row: int) -> str:
+        return f"run {self.runs[row]} of {self.participant_ids[row]}"
+
+    def column(self, name: str) -> tuple[str, ...]:
+        if column_key(name) not in self.columns:
+            remedy = f"Add it, or choose from: {', '.join(self.columns) or 'no other columns'}"
+            raise InputError(self.source, f"no column is named {name!r}", remedy)
+        return self.columns[column_key(name)]
+
+    def numbers(self, name: str) -> np.ndarray:
+        """One column as floats, NaN where a value is missing."""
+        cells = self.column(name)
+        try:
+            return np.array([parse_number(cell) for cell in cells])
+        except ValueError as error:
+            cause = f"the column {name!r} holds text ({error})"
+            raise InputError(self.source, cause, "Give numbers, or n/a") from error
+
+    def select(self, rows: Iterable[int]) -> "Cohort":
+        """The runs with these row numbers, in that order."""
+        chosen = list(rows)
+
+        def pick(values: Sequence) -> tuple:
+            return tuple(values[row] for row in chosen)
+
+        return replace(
+            self,
+            participant_ids=pick(self.participant_ids),
+            runs=pick(self.runs),
+            trs=self.trs[chosen],
+            series=pick(self.series),
+            columns={name: pick(cells) for name, cells in self.columns.items()},
+        )
+
+    def select_regions(self, columns: Iterable[int]) -> "Cohort":
+        chosen = list(columns)
+        series = tuple(series[:, chosen] for series in self.series)
+        return replace(self, regions=tuple(self.regions[i] for i in chosen), series=series)
+
+
+def natural_key(text: str) -> list[str | int]:
+    """Sorts ``run-2`` before ``run-10``."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", text))]
+
+
+def read_cohort(source: StrPath, atlas: str | None = None) -> Cohort:
+    """Read a table (participant_id, run, path, tr) or a ``bids`` output folder.
+
+    ``atlas`` picks one where the folder holds several.
+    """
+    listing = list_runs(source, atlas)
+    loaded = [read_series(path) for path in progress(listing.paths, "reading runs")]
+    regions, series = _align(listing, loaded)
+    return Cohort(
+        listing.participant_ids,
+        listing.runs,
+        listing.trs,
+        regions,
+        series,
+        listing.columns,
+        str(source),
+        (Path(source), *listing.paths),
+    )
+
+
+def _align(
+    listing: Listing, loaded: list[tuple[np.ndarray, list[str] | None]]
+) -> tuple[tuple[str, ...], tuple[np.ndarray, ...]]:
+    """Put every run's regions in one order, by name where the files give names."""
+    first = next((row for row, (_, names) in enumerate(loaded) if names), 0)
+    count, model = loaded[first][0].shape[1], listing.paths[first]
+    regions = loaded[first][1] or [str(number) for number in range(1, count + 1)]
+    keys = [column_key(name) for name in regions]
+    remedy = "Parcellate every run with the same atlas"
+    aligned = []
+    for path, (series, names) in zip(listing.paths, loaded, strict=True):
+        if series.shape[1] != count:
+            raise InputError(path, f"{series.shape[1]} regions, but {model} has {count}", remedy)
+        own = [column_key(name) for name in names or regions]
+        if own != keys:
+            if sorted(own) != sorted(keys) or len(set(keys)) < count:
+                raise InputError(path, f"its regions are named unlike those of {model}", remedy)
+            series = series[:, [own.index(key) for key in keys]]
+        aligned.append(series)
+    return tuple(regions), tuple(aligned)

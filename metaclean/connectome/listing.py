@@ -1,0 +1,144 @@
+"""Which runs a table or a ``bids`` output folder holds, and where they are."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from metaclean.errors import InputError, StrPath
+from metaclean.io.tables import MISSING, Table, column_key, read_json, read_table
+
+SERIES_SUFFIX = "_stat-mean_timeseries.tsv"
+MAX_RUNS = 50_000
+MAX_TR = 30.0
+_RUN_COLUMNS = ("participant_id", "run", "path")
+_VARIANT_ENTITIES = ("space", "res", "den", "atlas", "seg", "desc", "stat")
+
+
+@dataclass(frozen=True)
+class Listing:
+    participant_ids: tuple[str, ...]
+    runs: tuple[str, ...]
+    paths: tuple[Path, ...]
+    trs: np.ndarray
+    columns: dict[str, tuple[str, ...]]
+
+
+def list_runs(source: StrPath, atlas: str | None = None) -> Listing:
+    return _list_folder(Path(source), atlas) if Path(source).is_dir() else list_table(source)
+
+
+def list_table(path: StrPath, needs_tr: bool = True) -> Listing:
+    """Read participant_id, run, path and tr; paths are relative to the table."""
+    required = (*_RUN_COLUMNS, "tr") if needs_tr else _RUN_COLUMNS
+    table = read_table(path, required)
+    if not 0 < len(table) <= MAX_RUNS:
+        raise InputError(path, f"lists {len(table)} runs", f"List 1 to {MAX_RUNS:,}")
+    people, runs, names = (_filled(table, name) for name in _RUN_COLUMNS)
+    people, runs = _one_spelling(people), _one_spelling([_run_label(run) for run in runs])
+    paths = [table.path.parent / Path(name.replace("\\", "/")).expanduser() for name in names]
+    trs = table.numbers("tr") if needs_tr else np.full(len(table), np.nan)
+    seen: dict[object, int] = {}
+    for line, person, run, file, tr in zip(table.lines, people, runs, paths, trs, strict=True):
+        if needs_tr and not 0 < tr <= MAX_TR:
+            raise InputError(path, f"line {line} has tr {tr:g}", "Give it in seconds")
+        if not file.is_file():
+            remedy = "Give paths relative to the table"
+            raise InputError(path, f"line {line} names {file}, which is not a file", remedy)
+        for what, key in (("participant and run", (person, run)), ("file", file.resolve())):
+            if seen.setdefault(key, line) != line:
+                cause = f"lines {seen[key]} and {line} name the same {what}"
+                raise InputError(path, cause, "List each run once, under a name of its own")
+    return Listing(tuple(people), tuple(runs), tuple(paths), trs, _other_columns(table, required))
+
+
+def _filled(table: Table, name: str) -> list[str]:
+    cells = table.text(name)
+    for line, cell in zip(table.lines, cells, strict=True):
+        if cell.lower() in MISSING:
+            raise InputError(table.path, f"line {line} has no {name}", "Fill it in")
+    return cells
+
+
+def _run_label(run: str) -> str:
+    """Spreadsheets turn 1 into 1.0."""
+    whole, _, fraction = run.replace(",", ".").partition(".")
+    return whole if whole.isdigit() and not fraction.strip("0") else run
+
+
+def _one_spelling(cells: list[str]) -> list[str]:
+    """``Sub-01`` and ``sub-01`` are one person."""
+    first: dict[str, str] = {}
+    return [first.setdefault(cell.casefold(), cell) for cell in cells]
+
+
+def _other_columns(table: Table, known: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
+    others = [name for name in table.names if name and column_key(name) not in known]
+    return {column_key(name): tuple(table.text(name)) for name in others}
+
+
+def _entities(path: Path) -> dict[str, str]:
+    return dict(part.split("-", 1) for part in path.name.split("_") if "-" in part)
+
+
+def _label(entities: dict[str, str], variant: bool) -> str:
+    """The entities that name the processing (``variant``), or else those that name the run."""
+    keys = [key for key in entities if key != "sub" and (key in _VARIANT_ENTITIES) == variant]
+    return "_".join(f"{key}-{entities[key]}" for key in keys if key != "stat")
+
+
+def _list_folder(folder: Path, atlas: str | None) -> Listing:
+    patterns = (f"sub-*/{level}func/sub-*{SERIES_SUFFIX}" for level in ("", "ses-*/"))
+    found = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    if not found:
+        remedy = "Run `metaclean bids` with --atlas, or give a table of runs"
+        raise InputError(folder, f"holds no sub-*/func/*{SERIES_SUFFIX}", remedy)
+    paths = _one_variant(folder, found, atlas)
+    entities = [_entities(path) for path in paths]
+    people = tuple(f"sub-{own['sub']}" for own in entities)
+    # Entities that all runs share, such as the task, would only lengthen their names.
+    shared = {
+        key for key, value in entities[0].items() if all(e.get(key) == value for e in entities)
+    }
+    distinct = [{key: own[key] for key in own if key not in shared} for own in entities]
+    runs = tuple(_label(own, variant=False) or "1" for own in distinct)
+    trs = np.array([_sidecar_tr(path) for path in paths])
+    return Listing(people, runs, tuple(paths), trs, _participant_columns(folder, people))
+
+
+def _one_variant(folder: Path, paths: list[Path], atlas: str | None) -> list[Path]:
+    """The files of one atlas in one space."""
+    variants = {path: _label(_entities(path), variant=True) for path in paths}
+    wanted = [
+        path
+        for path, variant in variants.items()
+        if not atlas or atlas == variant or f"atlas-{atlas}".lower() in variant.lower().split("_")
+    ]
+    if len({variants[path] for path in wanted}) != 1:
+        cause = "holds several parcellations" if wanted else f"holds no atlas named {atlas!r}"
+        choices = ", ".join(sorted(set(variants.values())))
+        raise InputError(folder, cause, f"Give --atlas one of: {choices}")
+    if _entities(wanted[0]).get("atlas") == "components":
+        cause = "its nodes are each run's own components, which differ between runs"
+        raise InputError(folder, cause, "Make the connectomes again with an atlas")
+    return wanted
+
+
+def _sidecar_tr(path: Path) -> float:
+    sidecar = path.with_suffix(".json")
+    tr = read_json(sidecar).get("RepetitionTime")
+    if not isinstance(tr, int | float) or not 0 < tr <= MAX_TR:
+        raise InputError(sidecar, f"RepetitionTime is {tr!r}", "Give it in seconds")
+    return float(tr)
+
+
+def _participant_columns(folder: Path, people: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
+    if not (folder / "participants.tsv").is_file():
+        return {}
+    table = read_table(folder / "participants.tsv", ["participant_id"])
+    ids = (f"sub-{person.removeprefix('sub-')}" for person in table.text("participant_id"))
+    rows = {person: row for row, person in enumerate(ids)}
+    return {
+        name: tuple(cells[rows[person]] if person in rows else "n/a" for person in people)
+        for name, cells in _other_columns(table, ("participant_id",)).items()
+    }

@@ -1,0 +1,42 @@
+"""One run's time-by-region file."""
+
+from pathlib import Path
+
+import numpy as np
+
+from metaclean.connectome.estimators import flat_regions
+from metaclean.errors import InputError
+from metaclean.io.tables import column_key, read_matrix
+
+MIN_FRAMES = 3
+MAX_REGIONS = 2000
+_INDEX_NAMES = frozenset({"", "unnamed:_0", "index", "time", "frame", "volume"})
+
+
+def read_series(path: Path) -> tuple[np.ndarray, list[str] | None]:
+    """Time x region values, zero where a region has no signal, and the regions' names if any."""
+    series, names = read_matrix(path)
+    if names is None and _is_numbered_header(series[0]):
+        series, names = series[1:], [f"{number:.0f}" for number in series[0]]
+    if names and column_key(names[0]) in _INDEX_NAMES:
+        series, names = series[:, 1:], names[1:]
+    missing = ~np.isfinite(series)
+    partial = np.argwhere(missing & ~missing.all(axis=0))
+    if len(partial):
+        frame, region = partial[0] + 1
+        cause = f"region {region} has no value at time point {frame}"
+        raise InputError(path, cause, "Make the whole region n/a, or remove that time point")
+    frames, regions = series.shape
+    if frames < MIN_FRAMES or not 2 <= regions <= MAX_REGIONS:
+        remedy = f"Give {MIN_FRAMES} or more rows, and 2 to {MAX_REGIONS} regions as columns"
+        raise InputError(path, f"{frames} time points of {regions} regions", remedy)
+    flat = flat_regions(series)
+    if flat.all():
+        raise InputError(path, "every region is flat", "Leave this run out")
+    return np.where(flat, 0, series), names
+
+
+def _is_numbered_header(row: np.ndarray) -> bool:
+    """Atlas codes, or the 0, 1, 2... that pandas writes, would otherwise pass for a time point."""
+    codes = row[1:] if np.isnan(row[0]) else row
+    return len(codes) > 2 and bool(np.all(codes == np.round(codes)) and np.all(np.diff(codes) > 0))
