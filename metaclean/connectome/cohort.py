@@ -9,7 +9,7 @@ import numpy as np
 
 from metaclean.connectome.estimators import flat_regions
 from metaclean.connectome.listing import Listing, list_runs
-from metaclean.connectome.series_file import read_series
+from metaclean.connectome.series_file import MIN_FRAMES, read_series
 from metaclean.errors import InputError, StrPath
 from metaclean.io.tables import column_key, parse_number
 from metaclean.runtime import progress
@@ -90,6 +90,25 @@ class Cohort:
         chosen = list(columns)
         series = tuple(series[:, chosen] for series in self.series)
         return replace(self, regions=tuple(self.regions[i] for i in chosen), series=series)
+
+    def frames_in(self, seconds: float, option: str) -> list[int]:
+        """How many time points of each run a window spans; an error if it does not fit one."""
+        if not 0 < seconds < np.inf:
+            raise InputError(option, f"got {seconds:g}", "Give a length in seconds")
+        counts = [round(seconds / tr) for tr in self.trs]
+        for row, (count, series) in enumerate(zip(counts, self.series, strict=True)):
+            if count > len(series):
+                length = len(series) * self.trs[row]
+                cause = f"a {seconds:g} s window is longer than {self.describe(row)} ({length:g} s)"
+                raise InputError(option, cause, "Shorten the window, or leave that run out")
+            if count < MIN_FRAMES:
+                cause = f"a {seconds:g} s window spans {count} time points of {self.describe(row)}"
+                raise InputError(option, cause, f"Make it span at least {MIN_FRAMES}")
+        return counts
+
+    def first_seconds(self, seconds: float) -> "Cohort":
+        counts = zip(self.series, self.frames_in(seconds, "--window"), strict=True)
+        return replace(self, series=tuple(series[:count] for series, count in counts))
 
 
 def natural_key(text: str) -> list[str | int]:

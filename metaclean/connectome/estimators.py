@@ -13,6 +13,7 @@ from metaclean.connectome.spd import geometric_mean, to_tangent
 from metaclean.errors import InputError
 
 KINDS = ("pearson", "partial", "tangent")
+_IDENTITY_RUNS = 5  # the identity's weight in a cohort's mean, which few runs leave singular
 _MIN_SHRINKAGE = 1e-6  # Ledoit and Wolf's estimate can be 0 for a singular matrix
 
 
@@ -55,6 +56,37 @@ def partial_correlation(correlation: np.ndarray) -> np.ndarray:
     return matrix
 
 
+def cohort_tangent(correlations: np.ndarray) -> np.ndarray:
+    """How each Pearson matrix departs from the cohort's, in the tangent space at their mean.
+
+    Each is first shrunk halfway to that mean. Shrinking to the identity instead would drown
+    the weak modes of a short run, which is where people differ most.
+    """
+    prior = _IDENTITY_RUNS * np.eye(correlations.shape[-1])
+    mean = (correlations.sum(axis=0) + prior) / (len(correlations) + _IDENTITY_RUNS)
+    tangents = to_tangent((correlations + mean) / 2, mean)
+    return tangents - tangents.mean(axis=0)
+
+
+def fill_missing(correlations: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """Give each run's ``missing`` regions (runs x regions) what the cohort predicts for them.
+
+    A missing region is regressed on the others in the cohort's mean matrix, and that regression
+    is applied to the run's own matrix. Measured entries stay, and so does positive definiteness.
+    """
+    prior = np.eye(missing.shape[1])
+    mean = (correlations.sum(axis=0) + prior) / (len(correlations) + 1)
+    filled = correlations.copy()
+    for matrix, absent in zip(filled, missing, strict=True):
+        if absent.any():
+            seen = np.ix_(~absent, ~absent)
+            weights = np.linalg.solve(mean[seen], mean[~absent]).T
+            matrix[:] = mean + weights @ (matrix[seen] - mean[seen]) @ weights.T
+            scale = np.diag(matrix) ** -0.5
+            matrix *= np.outer(scale, scale)
+    return filled
+
+
 def edges(matrices: np.ndarray) -> np.ndarray:
     """The entries above the diagonal, row by row: ``(..., n, n)`` to ``(..., n(n-1)/2)``."""
     rows, columns = np.triu_indices(matrices.shape[-1], 1)
@@ -88,9 +120,12 @@ class Connectivity:
 
     def fit(self, runs: Sequence[np.ndarray]) -> "Connectivity":
         """A fitted copy."""
+        return self.fit_correlations(self.correlations(runs)) if self.kind == "tangent" else self
+
+    def fit_correlations(self, correlations: np.ndarray) -> "Connectivity":
         if self.kind != "tangent":
             return self
-        return Connectivity(self.kind, geometric_mean(self.correlations(runs)))
+        return Connectivity(self.kind, geometric_mean(correlations))
 
     def transform(self, runs: Sequence[np.ndarray]) -> np.ndarray:
         """Matrices, runs x regions x regions."""

@@ -16,7 +16,7 @@ _INDEX_NAMES = frozenset({"", "unnamed:_0", "index", "time", "frame", "volume"})
 def read_series(path: Path) -> tuple[np.ndarray, list[str] | None]:
     """Time x region values, zero where a region has no signal, and the regions' names if any."""
     series, names = read_matrix(path)
-    if names is None and _is_numbered_header(series[0]):
+    if names is None and _has_numbered_header(series):
         series, names = series[1:], [f"{number:.0f}" for number in series[0]]
     if names and column_key(names[0]) in _INDEX_NAMES:
         series, names = series[:, 1:], names[1:]
@@ -36,7 +36,10 @@ def read_series(path: Path) -> tuple[np.ndarray, list[str] | None]:
     return np.where(flat, 0, series), names
 
 
-def _is_numbered_header(row: np.ndarray) -> bool:
+def _has_numbered_header(rows: np.ndarray) -> bool:
     """Atlas codes, or the 0, 1, 2... that pandas writes, would otherwise pass for a time point."""
-    codes = row[1:] if np.isnan(row[0]) else row
-    return len(codes) > 2 and bool(np.all(codes == np.round(codes)) and np.all(np.diff(codes) > 0))
+    codes = rows[0, 1:] if np.isnan(rows[0, 0]) else rows[0]
+    if len(codes) < 2 or np.any(codes != np.round(codes)) or np.any(np.diff(codes) <= 0):
+        return False
+    counts_up = codes[0] in (0, 1) and np.all(np.diff(codes) == 1)
+    return bool(counts_up or np.any(rows[1:] % 1 > 0))
