@@ -56,7 +56,7 @@ def _label_sides(axes: Axes, names: Sequence[str]) -> None:
     """One label for each stretch of equal names, if there is room."""
     starts = [i for i, name in enumerate(names) if i == 0 or name != names[i - 1]]
     if len(starts) <= _MAX_TICKS:
-        middles = (np.array(starts) + [*starts[1:], len(names)] - 1) / 2
+        middles = (np.add(starts, [*starts[1:], len(names)]) - 1) / 2
         labels = [names[start][:24] for start in starts]
         axes.set_xticks(middles, labels, rotation=90, fontsize=7)
         axes.set_yticks(middles, labels, fontsize=7)

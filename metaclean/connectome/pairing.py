@@ -37,7 +37,7 @@ def repeated_rows(cohort: Cohort, runs: Sequence[str] | None = None) -> list[int
     unknown = [run for run in runs or () if run not in cohort.runs]
     if unknown:
         known = some(sorted(set(cohort.runs), key=natural_key), 12)
-        raise InputError("--runs", f"no run is named {unknown[0]!r}", f"Choose from {known}")
+        raise InputError(cohort.source, f"no run is named {unknown[0]!r}", f"Choose from {known}")
     rows = {
         person: [row for row in own if not runs or cohort.runs[row] in runs]
         for person, own in cohort.runs_by_participant().items()
@@ -51,14 +51,14 @@ def repeated_rows(cohort: Cohort, runs: Sequence[str] | None = None) -> list[int
     return [row for own in rows.values() if len(own) > 1 for row in own]
 
 
-def run_slots(cohort: Cohort) -> dict[str, dict[str, int]]:
+def run_slots(cohort: Cohort, by_name: bool = False) -> dict[str, dict[str, int]]:
     """For each run, everyone's row: by name if everyone shares two names, else by position."""
     people = cohort.runs_by_participant()
     shared = set.intersection(*({cohort.runs[row] for row in own} for own in people.values()))
     slots: dict[str, dict[str, int]] = {}
     for person, own in people.items():
         for position, row in enumerate(own, 1):
-            name = cohort.runs[row] if len(shared) > 1 else f"position {position}"
+            name = cohort.runs[row] if by_name or len(shared) > 1 else f"position {position}"
             slots.setdefault(name, {})[person] = row
     return {name: slots[name] for name in sorted(slots, key=natural_key)}
 
