@@ -38,3 +38,7 @@ def add_band(parser: argparse.ArgumentParser, default: tuple[float, float] | Non
         metavar=("LOW", "HIGH"),
         help=f"keep this band, in Hz; 0 leaves a side open (default: {described})",
     )
+
+
+def add_no_figure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-figure", dest="figure", action="store_false", help="draw no picture")

@@ -19,7 +19,11 @@ def register(commands: Commands) -> None:
         help="window lengths in seconds (default: those of 7.2 36 72 144 288 576 that fit)",
     )
     parser.add_argument(
-        "--step", type=float, default=7.2, metavar="S", help="seconds between windows (default: 7.2)"
+        "--step",
+        type=float,
+        default=7.2,
+        metavar="S",
+        help="seconds between windows (default: 7.2)",
     )
     parser.add_argument(
         "--pair",

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from metaclean.connectome.names import COMPONENTS_LABEL, SERIES_SUFFIX, name_entities
 from metaclean.errors import InputError, StrPath
 from metaclean.io.tables import MISSING, Table, column_key, read_json, read_table
 
-SERIES_SUFFIX = "_stat-mean_timeseries.tsv"
 MAX_RUNS = 50_000
 MAX_TR = 30.0
 _RUN_COLUMNS = ("participant_id", "run", "path")
@@ -77,10 +77,6 @@ def _other_columns(table: Table, known: tuple[str, ...]) -> dict[str, tuple[str,
     return {column_key(name): tuple(table.text(name)) for name in others}
 
 
-def _entities(path: Path) -> dict[str, str]:
-    return dict(part.split("-", 1) for part in path.name.split("_") if "-" in part)
-
-
 def _label(entities: dict[str, str], variant: bool) -> str:
     """The entities that name the processing (``variant``), or else those that name the run."""
     keys = [key for key in entities if key != "sub" and (key in _VARIANT_ENTITIES) == variant]
@@ -88,13 +84,14 @@ def _label(entities: dict[str, str], variant: bool) -> str:
 
 
 def _list_folder(folder: Path, atlas: str | None) -> Listing:
-    patterns = (f"sub-*/{level}func/sub-*{SERIES_SUFFIX}" for level in ("", "ses-*/"))
+    levels = ("", "sub-*/func/", "sub-*/ses-*/func/")
+    patterns = (f"{level}sub-*{SERIES_SUFFIX}" for level in levels)
     found = sorted(path for pattern in patterns for path in folder.glob(pattern))
     if not found:
         remedy = "Run `metaclean bids` with --atlas, or give a table of runs"
         raise InputError(folder, f"holds no sub-*/func/*{SERIES_SUFFIX}", remedy)
     paths = _one_variant(folder, found, atlas)
-    entities = [_entities(path) for path in paths]
+    entities = [name_entities(path) for path in paths]
     people = tuple(f"sub-{own['sub']}" for own in entities)
     # Entities that all runs share, such as the task, would only lengthen their names.
     shared = {
@@ -102,13 +99,15 @@ def _list_folder(folder: Path, atlas: str | None) -> Listing:
     }
     distinct = [{key: own[key] for key in own if key not in shared} for own in entities]
     runs = tuple(_label(own, variant=False) or "1" for own in distinct)
-    trs = np.array([_sidecar_tr(path) for path in paths])
-    return Listing(people, runs, tuple(paths), trs, _participant_columns(folder, people))
+    trs, motion = zip(*map(_read_sidecar, paths), strict=True)
+    columns = {"mean_fd": motion} if set(motion) != {"n/a"} else {}
+    columns = _participant_columns(folder, people) | columns
+    return Listing(people, runs, tuple(paths), np.array(trs), columns)
 
 
 def _one_variant(folder: Path, paths: list[Path], atlas: str | None) -> list[Path]:
     """The files of one atlas in one space."""
-    variants = {path: _label(_entities(path), variant=True) for path in paths}
+    variants = {path: _label(name_entities(path), variant=True) for path in paths}
     wanted = [
         path
         for path, variant in variants.items()
@@ -118,18 +117,20 @@ def _one_variant(folder: Path, paths: list[Path], atlas: str | None) -> list[Pat
         cause = "holds several parcellations" if wanted else f"holds no atlas named {atlas!r}"
         choices = ", ".join(sorted(set(variants.values())))
         raise InputError(folder, cause, f"Give --atlas one of: {choices}")
-    if _entities(wanted[0]).get("atlas") == "components":
+    if name_entities(wanted[0]).get("atlas") == COMPONENTS_LABEL:
         cause = "its nodes are each run's own components, which differ between runs"
         raise InputError(folder, cause, "Make the connectomes again with an atlas")
     return wanted
 
 
-def _sidecar_tr(path: Path) -> float:
+def _read_sidecar(path: Path) -> tuple[float, str]:
+    """The run's TR, and its mean framewise displacement as a table would give it."""
     sidecar = path.with_suffix(".json")
-    tr = read_json(sidecar).get("RepetitionTime")
+    record = read_json(sidecar)
+    tr, motion = record.get("RepetitionTime"), record.get("MeanFramewiseDisplacement")
     if not isinstance(tr, int | float) or not 0 < tr <= MAX_TR:
         raise InputError(sidecar, f"RepetitionTime is {tr!r}", "Give it in seconds")
-    return float(tr)
+    return float(tr), "n/a" if motion is None else str(motion)
 
 
 def _participant_columns(folder: Path, people: tuple[str, ...]) -> dict[str, tuple[str, ...]]:

@@ -17,7 +17,14 @@ from metaclean.connectome.dynamic.timescales import Timescale, analyse_timescale
 from metaclean.connectome.dynamic.transients import MAX_TIME_POINTS
 from metaclean.connectome.dynamic.transients import transients as find_transients
 from metaclean.connectome.outputs import output_folder, write_summary
-from metaclean.connectome.pairing import RunPair, pair_up, repeated_rows, run_slots, some, usable_regions
+from metaclean.connectome.pairing import (
+    RunPair,
+    pair_up,
+    repeated_rows,
+    run_slots,
+    some,
+    usable_regions,
+)
 from metaclean.connectome.regions import cohort_regions
 from metaclean.errors import InputError, StrPath
 from metaclean.runtime import limit_threads, log, progress
@@ -60,7 +67,10 @@ def dynamic_fingerprint(
     in_atlas = volume.regions.find(listed.regions, cohort.regions) if volume else []
     nodes = cohort_regions(listed, cohort.regions, regions, volume.regions if volume else None)
     literature = read_neurosynth(neurosynth) if neurosynth else None
-    with limit_threads(nthreads), output_folder(out, [*listed.files, regions, atlas_file]) as folder:
+    with (
+        limit_threads(nthreads),
+        output_folder(out, [*listed.files, regions, atlas_file]) as folder,
+    ):
         cohort = _deconvolved(cohort) if transients else cohort
         scales = [
             analyse_timescale(cohort, run_pairs, window, step, permutations, seed=seed)
@@ -118,7 +128,9 @@ def _test_and_retest(listed: Cohort, named: NamedPairs | None) -> tuple[Cohort, 
         raise InputError(listed.source, cause, "Name fewer with --pair")
     if lacking := [person for person in cohort.participants if person not in people]:
         log.warning("left out, without one of the runs: %s", some(lacking))
-    rows = {name: {p: i * len(people) + j for j, p in enumerate(people)} for i, name in enumerate(names)}
+    rows = {
+        name: {p: i * len(people) + j for j, p in enumerate(people)} for i, name in enumerate(names)
+    }
     used = cohort.select(slots[name][person] for name in names for person in people)
     return used, [pair_up(rows, *pair) for pair in wanted]
 

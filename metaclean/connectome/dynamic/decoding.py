@@ -32,7 +32,9 @@ def active_voxels(
     sphere = box[np.linalg.norm(box @ affine[:3, :3].T, axis=1) <= SPHERE_MM + 1e-6]
     # With this margin, spheres around all peaks that can touch the atlas stay in the array.
     padded = np.pad(regions, np.transpose([2 * reach, 2 * reach]), constant_values=-1)
-    centres = np.round(apply_affine(np.linalg.inv(affine), literature.peaks)).astype(int) + 2 * reach
+    centres = (
+        np.round(apply_affine(np.linalg.inv(affine), literature.peaks)).astype(int) + 2 * reach
+    )
     near = np.all((centres >= reach) & (centres < padded.shape - reach), axis=1)
     strides = np.array([padded.shape[1] * padded.shape[2], padded.shape[2], 1])
     studies = literature.peak_studies[near]
@@ -45,7 +47,9 @@ def active_voxels(
         voxels = (own[:, None] + offsets).ravel()
         positions = np.arange(len(voxels))
         last_seen[voxels] = positions  # counts overlapping spheres once, without a sort
-        row[:] = np.bincount(labels[voxels[last_seen[voxels] == positions]] + 1, minlength=count + 1)[1:]
+        row[:] = np.bincount(
+            labels[voxels[last_seen[voxels] == positions]] + 1, minlength=count + 1
+        )[1:]
     return active
 
 

@@ -55,7 +55,9 @@ def _read_packed(path: Path) -> Literature:
         return Literature(arrays["topic_names"].tolist(), weights, peaks, arrays["peak_study"])
 
 
-def _read_release(coordinates: Path, metadata: Path, features: Path, vocabulary: Path) -> Literature:
+def _read_release(
+    coordinates: Path, metadata: Path, features: Path, vocabulary: Path
+) -> Literature:
     import pandas as pd
     from scipy.sparse import load_npz
 

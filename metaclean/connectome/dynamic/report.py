@@ -29,7 +29,9 @@ def write_identifiability(
     by_person = (
         (scale.window, person, own, others, 100 * (own - others))
         for scale in scales
-        for person, own, others in zip(pairs[0].people, *iself_and_iothers(scale.matrix), strict=True)
+        for person, own, others in zip(
+            pairs[0].people, *iself_and_iothers(scale.matrix), strict=True
+        )
     )
     names = ["window", "participant_id", "diself", "diothers", "didiff"]
     write_table(folder / "identifiability_by_participant.tsv", names, by_person)
@@ -94,7 +96,9 @@ def _draw_identifiability(folder: Path, scales: Sequence[Timescale]) -> None:
         for scale in scales:
             *curves, mismatched = _ranking_curves(scale)
             counts = np.arange(1, len(mismatched) + 1)
-            for axes, curve, name in zip(grid, curves, ("dIself", "dIothers", "dIdiff"), strict=True):
+            for axes, curve, name in zip(
+                grid, curves, ("dIself", "dIothers", "dIdiff"), strict=True
+            ):
                 (line,) = axes.plot(counts, curve, marker=".", ms=3, label=f"{scale.window:g} s")
                 axes.set(xlabel="best frames used", ylabel=name)
             grid[2].plot(counts, mismatched, ":", color=line.get_color())
@@ -152,7 +156,9 @@ def _profile(windows: Sequence[float], plain: np.ndarray, good: np.ndarray) -> d
 def _write_network_icc(path: Path, scales: Sequence[Timescale], networks: Sequence[str]) -> None:
     rows = []
     for scale in scales:
-        for first, means in group_means(edge_matrix(scale.reliability.icc, np.nan), networks).items():
+        for first, means in group_means(
+            edge_matrix(scale.reliability.icc, np.nan), networks
+        ).items():
             blocks = group_means(means[None], networks)
             rows += [(scale.window, first, second, icc[0]) for second, icc in blocks.items()]
     write_table(path, ["window", "network", "other_network", "mean_icc"], rows)
@@ -175,7 +181,10 @@ def write_topics(
     """Write topics x windows of z; return the significant topics, from fast to slow."""
     timescales = topic_timescales(z, np.array(windows))
     order = np.argsort(timescales, kind="stable")
-    columns: dict[str, Any] = {"topic": [topics[i] for i in order], "mean_window": timescales[order]}
+    columns: dict[str, Any] = {
+        "topic": [topics[i] for i in order],
+        "mean_window": timescales[order],
+    }
     columns |= {f"z_{window:g}": own for window, own in zip(windows, z[order].T, strict=True)}
     write_columns(folder / "topics.tsv", columns)
     shown = order[np.isfinite(timescales[order])]
@@ -186,5 +195,7 @@ def write_topics(
             image = axes.imshow(np.ma.masked_less(z[shown], SIGNIFICANT_Z), "YlOrRd", aspect="auto")
             axes.figure.colorbar(image, ax=axes, label="z")
             axes.set_yticks(range(len(names)), names, fontsize=7)
-            axes.set_xticks(range(len(windows)), [f"{s:g}" for s in windows], rotation=90, fontsize=7)
+            axes.set_xticks(
+                range(len(windows)), [f"{s:g}" for s in windows], rotation=90, fontsize=7
+            )
     return names

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaclean.connectome.cohort import Cohort
-from metaclean.connectome.dynamic.frames import Frames, compare_runs, identifiability_matrix, sliding_frames
+from metaclean.connectome.dynamic.frames import (
+    Frames,
+    compare_runs,
+    identifiability_matrix,
+    sliding_frames,
+)
 from metaclean.connectome.dynamic.icc import EdgeIcc, EdgeReliability, edge_reliability
 from metaclean.connectome.estimators import standardize
 from metaclean.connectome.identification import Identification, identify

@@ -1,0 +1,227 @@
+"""``metaclean connectome``: from one run to its region time series and matrix."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metaclean.clean.regressors import framewise_displacement
+from metaclean.connectome import nodes
+from metaclean.connectome.atlas import SurfaceAtlas, VolumeAtlas, load_atlas
+from metaclean.connectome.cohort import read_cohort
+from metaclean.connectome.estimators import Connectivity, flat_regions
+from metaclean.connectome.filtering import ar_limit
+from metaclean.connectome.filtering import bandpass as filter_band
+from metaclean.connectome.filtering import prewhiten as whiten
+from metaclean.connectome.names import ConnectomeFiles, is_cifti, plain_name
+from metaclean.connectome.nodes import NodeSeries
+from metaclean.connectome.outputs import output_folder, write_columns
+from metaclean.connectome.pairing import some
+from metaclean.connectome.regions import Regions
+from metaclean.connectome.run_files import draw_matrices, require_own_files, run_matrix, write_run
+from metaclean.connectome.series_file import MIN_FRAMES
+from metaclean.errors import InputError, StrPath
+from metaclean.io import names
+from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
+from metaclean.io.melodic import FEAT_ICA, find_ica_dir
+from metaclean.io.motion import read_motion
+from metaclean.io.timing import TR_REMEDY
+from metaclean.runtime import limit_threads, log
+
+
+def extract_connectome(
+    bold: StrPath,
+    out: StrPath,
+    *,
+    atlas: StrPath | None = None,
+    kind: str = "pearson",
+    mask: StrPath | None = None,
+    min_coverage: float = 0.5,
+    bandpass: Sequence[float] | None = None,
+    prewhiten: bool = False,
+    reference: StrPath | None = None,
+    ica: StrPath | None = None,
+    labels: StrPath | None = None,
+    motion: StrPath | None = None,
+    tr: float | None = None,
+    dummy_scans: int | None = None,
+    assume_same_space: bool = False,
+    figure: bool = True,
+    nthreads: int | None = None,
+) -> ConnectomeFiles:
+    """Write the time series, coverage and matrix of a NIfTI or CIFTI run into the folder ``out``.
+
+    The files take XCP-D's names, after the BIDS entities of ``bold``. ``atlas`` is a label file
+    or a name such as ``schaefer400``; without one, the nodes are the run's signal components.
+    docs/connectomes.md describes the other options.
+    """
+    bold, estimator = Path(bold), Connectivity(kind)
+    _check_options(bold, atlas, kind, mask, min_coverage, reference, ica or labels)
+    inputs = [bold, atlas, mask, labels, motion, reference]
+    with limit_threads(nthreads), output_folder(out, inputs) as staging:
+        if atlas:
+            found = _atlas_nodes(bold, load_atlas(atlas), mask, tr, assume_same_space)
+        elif bold.name.endswith(".ptseries.nii"):
+            found = nodes.parcel_nodes(bold, tr)
+        else:
+            ica_dir = find_ica_dir(ica) if ica else _find_ica(bold, Path(out))
+            ica_dir = ica_dir or _decompose(bold, staging, mask, tr, dummy_scans)
+            found = nodes.component_nodes(ica_dir, Path(labels or _find_labels(ica_dir)), tr)
+        files = ConnectomeFiles.of_run(out, bold, found.label, kind)
+        require_own_files(files, bold)
+        skip = max(_count_dummy_scans(bold, len(found.series), dummy_scans), found.unusable_volumes)
+        series, record = _prepare(bold, found, skip, min_coverage, bandpass, prewhiten)
+        record |= {
+            "MeanFramewiseDisplacement": _mean_displacement(bold, motion, len(found.series), skip),
+            "Atlas": atlas and str(atlas),
+            "TangentReference": str(reference or "identity") if kind == "tangent" else None,
+        }
+        if reference:
+            estimator = _fit_reference(reference, found, ~flat_regions(series))
+        staged, matrix = replace(files, folder=staging), run_matrix(series, estimator)
+        write_run(staged, bold, found.regions, series, matrix, record)
+        write_columns(
+            staged.coverage_file, {"Node": found.regions.names, "coverage": found.coverage}
+        )
+        if figure:
+            draw_matrices(staged.figure_file, found.regions, {f"{found.label}, {kind}": matrix})
+    log.info("Wrote %s", files.matrix_file)
+    return files
+
+
+def _check_options(
+    bold: Path,
+    atlas: StrPath | None,
+    kind: str,
+    mask: StrPath | None,
+    min_coverage: float,
+    reference: StrPath | None,
+    components: StrPath | None,
+) -> None:
+    if not bold.is_file():
+        raise InputError(bold, "no such image file", "Check the path")
+    if not 0 <= min_coverage <= 1:
+        raise InputError("--min-coverage", f"got {min_coverage:g}", "Give a share from 0 to 1")
+    if reference and kind != "tangent":
+        raise InputError("--reference", "only the tangent kind has one", "Add --kind tangent")
+    if atlas and components:
+        raise InputError(
+            "--atlas", "--ica and --labels choose other nodes", "Give one or the other"
+        )
+    if mask and is_cifti(bold):
+        raise InputError("--mask", "a CIFTI run takes no mask", "Leave it out")
+
+
+def _atlas_nodes(
+    bold: Path,
+    atlas: VolumeAtlas | SurfaceAtlas,
+    mask: StrPath | None,
+    tr: float | None,
+    assume_same_space: bool,
+) -> NodeSeries:
+    if is_cifti(bold) != isinstance(atlas, SurfaceAtlas):
+        remedy = "Give a dlabel atlas for a dtseries run, and a NIfTI atlas for a NIfTI run"
+        raise InputError(bold, "the atlas is in another space: only one of them is CIFTI", remedy)
+    if isinstance(atlas, SurfaceAtlas):
+        return nodes.surface_nodes(bold, atlas, tr)
+    return nodes.volume_nodes(bold, atlas, mask, tr, assume_same_space)
+
+
+def _ica_name(bold: Path) -> str:
+    return names.RunFiles(Path(), names.run_name(plain_name(bold))).ica_dir.name
+
+
+def _find_ica(bold: Path, out: Path) -> Path | None:
+    """The folder that ``metaclean run``, FEAT or an earlier call made for this run."""
+    folders = [bold.with_name(_ica_name(bold)), out / _ica_name(bold)]
+    if bold.name.startswith("filtered_func_data"):
+        folders.append(bold.with_name(FEAT_ICA))
+    return next((folder for folder in folders if (folder / "melodic_mix").is_file()), None)
+
+
+def _decompose(
+    bold: Path, folder: Path, mask: StrPath | None, tr: float | None, dummy_scans: int | None
+) -> Path:
+    if is_cifti(bold):
+        raise InputError(bold, "no components were found for this run", "Give --atlas or --ica")
+    from metaclean.pipeline.decomposing import decompose
+    from metaclean.pipeline.labelling import label
+
+    log.info("No atlas and no ICA folder: finding this run's signal components")
+    ica_dir = decompose(bold, folder / _ica_name(bold), mask=mask, tr=tr, dummy_scans=dummy_scans)
+    label(ica_dir)
+    return ica_dir
+
+
+def _find_labels(ica_dir: Path) -> Path:
+    for name in (names.CORRECTIONS, names.LABELS):
+        if (ica_dir / name).is_file():
+            return ica_dir / name
+    raise InputError(ica_dir, "holds no labels", "Run `metaclean label` on it, or give --labels")
+
+
+def _count_dummy_scans(bold: Path, volumes: int, given: int | None) -> int:
+    """As given, as the cleaned run's sidecar records, or as fMRIPrep marked them."""
+    if given is None:
+        sidecar = nodes.read_sidecar(bold)
+        given = sidecar.get("NonSteadyStateVolumes", sidecar.get("settings", {}).get("dummy_scans"))
+    if given is None:
+        confounds = find_confounds(plain_name(bold))
+        given = count_non_steady(read_confounds(confounds, volumes)) if confounds else 0
+    if not isinstance(given, int) or not 0 <= given <= volumes - MIN_FRAMES:
+        cause = f"{given} dummy scans of {volumes} volumes"
+        raise InputError(bold, cause, f"A connectome needs at least {MIN_FRAMES} steady volumes")
+    return given
+
+
+def _mean_displacement(bold: Path, motion: StrPath | None, volumes: int, skip: int) -> float | None:
+    path = motion or find_confounds(plain_name(bold))
+    if not path:
+        return None
+    return float(framewise_displacement(read_motion(path, volumes)[skip:])[1:].mean())
+
+
+def _prepare(
+    bold: Path,
+    found: NodeSeries,
+    skip: int,
+    min_coverage: float,
+    band: Sequence[float] | None,
+    prewhiten: bool,
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The series that the matrix is made from, NaN for uncovered regions, and how they came about."""
+    covered = (found.coverage >= min_coverage) & ~flat_regions(found.series[skip:])
+    if covered.sum() < 2:
+        cause = f"covers {covered.sum()} of the atlas's {len(covered)} regions"
+        raise InputError(bold, cause, "Check that both are in the same space")
+    if not covered.all():
+        log.warning("n/a, for lack of coverage: %s", some(np.array(found.regions.names)[~covered]))
+    values, orders = found.series[skip:, covered], None
+    if band:
+        if found.tr is None:
+            raise InputError(bold, "--bandpass needs the repetition time (TR)", TR_REMEDY)
+        values = filter_band(values, found.tr, *band)
+    if prewhiten:
+        values, chosen = whiten(values, ar_limit(len(values), found.tr))
+        orders = dict(zip(np.array(found.regions.names)[covered], chosen.tolist(), strict=True))
+    series = np.full((len(values), len(covered)), np.nan)
+    series[:, covered] = values
+    return series, {
+        "RepetitionTime": found.tr,
+        "DroppedLeadingVolumes": len(found.series) - len(series),
+        "MinimumCoverage": min_coverage,
+        "BandPassHz": list(band) if band else None,
+        "AutoregressiveOrders": orders,
+    }
+
+
+def _fit_reference(source: StrPath, found: NodeSeries, covered: np.ndarray) -> Connectivity:
+    """The tangent space at a cohort's mean, over the regions that this run covers."""
+    cohort = read_cohort(source, found.label)
+    if len(cohort.regions) != len(covered):
+        cause = f"its runs have {len(cohort.regions)} regions, and this atlas {len(covered)}"
+        raise InputError(source, cause, "Give runs that were parcellated with the same atlas")
+    rows = Regions.named(found.regions.names, source=source).find(cohort.regions, cohort.regions)
+    return Connectivity("tangent").fit(cohort.select_regions(np.argsort(rows)[covered]).series)

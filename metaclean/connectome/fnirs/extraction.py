@@ -1,0 +1,160 @@
+"""``metaclean fnirs``: from SNIRF recordings to haemoglobin connectomes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from metaclean.connectome.estimators import Connectivity
+from metaclean.connectome.fnirs.preprocessing import (
+    CONTRASTS,
+    SHORT_CHANNEL_METRES,
+    Settings,
+    channel_snr,
+    haemoglobin_series,
+    long_channels,
+)
+from metaclean.connectome.fnirs.snirf import read_snirf
+from metaclean.connectome.listing import list_table
+from metaclean.connectome.names import ConnectomeFiles
+from metaclean.connectome.outputs import output_folder, write_columns, write_rows, write_summary
+from metaclean.connectome.regions import Regions
+from metaclean.connectome.run_files import draw_matrices, run_matrix, write_run
+from metaclean.errors import InputError, StrPath
+from metaclean.runtime import limit_threads, log, progress
+
+MIN_GOOD_SHARE = 0.5
+MIN_SECONDS = 30
+
+
+class PoorRecordingError(InputError):
+    """Too few good channels: a cohort goes on without the run."""
+
+
+@dataclass(frozen=True)
+class FnirsFiles:
+    """By contrast (hbo, hbr, hbt): each run's files and, for a cohort, its ``fingerprint`` table."""
+
+    runs: dict[str, list[ConnectomeFiles]]
+    tables: dict[str, Path]
+
+
+def fnirs_connectome(
+    source: StrPath,
+    out: StrPath,
+    *,
+    min_snr: float = Settings.min_snr,
+    pathlength_factor: float = Settings.pathlength_factor,
+    bandpass: Sequence[float] = Settings.bandpass,
+    systemic_components: int = Settings.systemic_components,
+    motion_correction: bool = True,
+    prewhiten: bool = True,
+    figure: bool = True,
+    nthreads: int | None = None,
+) -> FnirsFiles:
+    """Write the HbO, HbR and HbT series and Pearson matrices of fNIRS runs into ``out``.
+
+    ``source`` is a SNIRF file, or a table of them with the columns participant_id, run and path.
+    A table also yields ``hbo.tsv``, ``hbr.tsv`` and ``hbt.tsv``, which ``fingerprint`` reads.
+    """
+    source, out = Path(source), Path(out)
+    settings = Settings(
+        min_snr, pathlength_factor, bandpass, systemic_components, motion_correction, prewhiten
+    )
+    with limit_threads(nthreads):
+        if source.suffix.lower() == ".snirf":
+            prefixes, tables = [re.sub(r"_nirs$", "", source.stem)], {}
+            with output_folder(out, [source]) as folder:
+                _write_recording(source, folder, prefixes[0], settings, figure)
+        else:
+            prefixes = _write_cohort(source, out, settings, figure)
+            tables = {contrast: out / f"{contrast}.tsv" for contrast in CONTRASTS}
+    log.info("Wrote the connectomes of %d runs to %s", len(prefixes), out)
+    runs = {name: [_files(out, prefix, name) for prefix in prefixes] for name in CONTRASTS}
+    return FnirsFiles(runs, tables)
+
+
+def _files(folder: Path, prefix: str, contrast: str) -> ConnectomeFiles:
+    return ConnectomeFiles(folder, f"{prefix}_desc-{contrast}")
+
+
+def _write_cohort(table: Path, out: Path, settings: Settings, figure: bool) -> list[str]:
+    listing = list_table(table, needs_tr=False)
+    prefixes = [
+        f"sub-{_label(person, 'sub-')}_run-{_label(run, 'run-')}"
+        for person, run in zip(listing.participant_ids, listing.runs, strict=True)
+    ]
+    if len({prefix.lower() for prefix in prefixes}) < len(prefixes):
+        cause = "two runs' names differ only in punctuation"
+        raise InputError(table, cause, "Tell them apart by letters or digits")
+    trs, excluded = {}, {}
+    with output_folder(out, [table, *listing.paths]) as folder:
+        for row in progress(range(len(prefixes)), "preprocessing"):
+            try:
+                trs[row] = _write_recording(
+                    listing.paths[row], folder, prefixes[row], settings, figure
+                )
+            except PoorRecordingError as error:
+                log.warning("left out %s: %s", error.subject, error.cause)
+                excluded[error.subject] = error.cause
+        if not trs:
+            raise InputError(table, "no run has enough good channels", "Check, or lower --min-snr")
+        for contrast in CONTRASTS:
+            rows = [
+                {
+                    **{name: cells[row] for name, cells in listing.columns.items()},
+                    "participant_id": listing.participant_ids[row],
+                    "run": listing.runs[row],
+                    "path": _files(folder, prefixes[row], contrast).timeseries_file.name,
+                    "tr": tr,
+                }
+                for row, tr in trs.items()
+            ]
+            write_rows(folder / f"{contrast}.tsv", rows)
+        summary = {"source": table, "n_runs": len(trs), "excluded_runs": excluded}
+        write_summary(folder, {**summary, "settings": asdict(settings)})
+    return [prefixes[row] for row in trs]
+
+
+def _label(name: str, prefix: str) -> str:
+    return re.sub(r"[\W_]", "", name.removeprefix(prefix))
+
+
+def _write_recording(
+    path: Path, folder: Path, prefix: str, settings: Settings, figure: bool
+) -> float:
+    """Write one run's files, and return its sampling interval."""
+    recording = read_snirf(path)
+    if (seconds := len(recording.intensity) / recording.rate) < MIN_SECONDS:
+        cause = f"it lasts {seconds:.3g} s"
+        raise InputError(path, cause, f"Give at least {MIN_SECONDS} s, and check its time unit")
+    snr, is_long = channel_snr(recording.intensity), long_channels(recording.distances)
+    good = is_long & (snr >= settings.min_snr) & (snr > 0)
+    if good.sum() < max(MIN_GOOD_SHARE * is_long.sum(), settings.systemic_components + 2):
+        cause = (
+            f"only {good.sum()} of {is_long.sum()} channels reach an SNR of {settings.min_snr:g}"
+        )
+        raise PoorRecordingError(path, cause, "Leave this run out, or lower --min-snr")
+    if recording.distances.max() < SHORT_CHANNEL_METRES:
+        problem = "every channel is under 15 mm, so its length unit is probably wrong"
+        log.warning("%s: %s. That scales the concentrations, not the matrices", path, problem)
+    names = np.array(recording.channels)[is_long].tolist()
+    regions, matrices = Regions.named(names, centres=recording.centres[is_long]), {}
+    for contrast, every_channel in haemoglobin_series(recording, good, settings).items():
+        series = every_channel[:, is_long]
+        matrices[contrast] = matrix = run_matrix(series, Connectivity("pearson"))
+        record = {
+            "RepetitionTime": 1 / recording.rate,
+            "Units": "uM",
+            "DroppedLeadingVolumes": len(recording.intensity) - len(series),
+            "Settings": asdict(settings),
+        }
+        write_run(_files(folder, prefix, contrast), path, regions, series, matrix, record)
+    status = np.where(good, "good", np.where(is_long, "pruned", "short"))
+    columns = {"name": recording.channels, "distance_mm": 1e3 * recording.distances, "snr": snr}
+    write_columns(folder / f"{prefix}_desc-quality_channels.tsv", {**columns, "status": status})
+    if figure:
+        draw_matrices(folder / f"{prefix}_stat-pearsoncorrelation_relmat.png", regions, matrices)
+    return 1 / recording.rate

@@ -1,0 +1,86 @@
+"""What is known of a connectome's nodes: names, networks and positions."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from metaclean.connectome.cohort import Cohort
+from metaclean.connectome.names import NODES_SUFFIX, SERIES_SUFFIX
+from metaclean.connectome.outputs import write_columns
+from metaclean.errors import InputError, StrPath
+from metaclean.io.tables import MISSING, Table, column_key, read_table
+
+NO_NETWORK = "other"
+_SCHAEFER_NAME = re.compile(r"(?:\d+Networks_)?[LR]H_([A-Za-z]+)_")
+
+
+@dataclass(frozen=True)
+class Regions:
+    names: list[str]
+    networks: list[str]
+    centres: np.ndarray  # regions x 3, in millimetres; NaN where unknown
+    source: str = "the regions"
+
+    @classmethod
+    def named(
+        cls,
+        names: Sequence[str],
+        networks: Sequence[str] | None = None,
+        centres: np.ndarray | None = None,
+        source: StrPath = "the regions",
+    ) -> "Regions":
+        """A network that is not given is read from the region's name, if that is Schaefer's."""
+        found = []
+        for name, given in zip(names, networks or [""] * len(names), strict=True):
+            match = _SCHAEFER_NAME.match(name)
+            found.append(
+                given if given.lower() not in MISSING else match[1] if match else NO_NETWORK
+            )
+        centres = np.full((len(names), 3), np.nan) if centres is None else centres
+        return cls(list(names), found, centres, str(source))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def select(self, rows: Sequence[int]) -> "Regions":
+        names, networks = ([own[row] for row in rows] for own in (self.names, self.networks))
+        return Regions(names, networks, self.centres[list(rows)], self.source)
+
+    def find(self, columns: Sequence[str], wanted: Sequence[str]) -> list[int]:
+        """The rows for ``wanted``, some of a run's ``columns``; in order if those are numbers."""
+        by_position = all(name.isdigit() for name in columns) and len(columns) == len(self)
+        rows = {column_key(name): row for row, name in enumerate(self.names)}
+        if by_position and not rows.keys() >= set(columns):
+            rows = {name: row for row, name in enumerate(columns)}
+        if unknown := [name for name in wanted if column_key(name) not in rows]:
+            cause = f"has no region named {unknown[0]!r}"
+            raise InputError(self.source, cause, "Give the atlas that made the time series")
+        return [rows[column_key(name)] for name in wanted]
+
+
+def regions_in(table: Table) -> Regions:
+    names = table.text("name" if "name" in table else "label")
+    networks = next((table.text(key) for key in ("network", "network_label") if key in table), None)
+    has_centres = all(axis in table for axis in "xyz")
+    centres = np.transpose([table.numbers(axis) for axis in "xyz"]) if has_centres else None
+    return Regions.named(names, networks, centres, table.path)
+
+
+def write_regions(path: Path, regions: Regions) -> None:
+    centres = dict(zip("xyz", regions.centres.round(2).T, strict=True))
+    write_columns(path, {"name": regions.names, "network": regions.networks, **centres})
+
+
+def cohort_regions(
+    cohort: Cohort, wanted: Sequence[str], table: StrPath | None, known: Regions | None = None
+) -> Regions:
+    """Describe ``wanted`` from ``table``, else ``known``, else the nodes file beside the runs."""
+    beside = Path(str(cohort.files[-1]).replace(SERIES_SUFFIX, NODES_SUFFIX))
+    if not (table or known) and beside.name.endswith(NODES_SUFFIX) and beside.is_file():
+        table = beside
+    if table:
+        known = regions_in(read_table(table, ["name"], ["label"]))
+    return known.select(known.find(cohort.regions, wanted)) if known else Regions.named(wanted)
