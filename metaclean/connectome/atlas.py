@@ -129,7 +129,7 @@ def _read_surface(path: Path) -> SurfaceAtlas:
 def _index_regions(
     path: Path, values: np.ndarray, codes: np.ndarray | None, regions: Regions | None
 ) -> tuple[np.ndarray, Regions]:
-    """Turn the image's codes into rows of its regions, which are numbered if no table names them."""
+    """Turn the image's codes into rows of its regions, numbering these if nothing names them."""
     inside = np.nan_to_num(values) != 0
     labels = values[inside]
     present, position = np.unique(np.round(labels), return_inverse=True)

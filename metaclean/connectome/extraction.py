@@ -12,9 +12,8 @@ from metaclean.connectome import nodes
 from metaclean.connectome.atlas import SurfaceAtlas, VolumeAtlas, load_atlas
 from metaclean.connectome.cohort import read_cohort
 from metaclean.connectome.estimators import Connectivity, flat_regions
-from metaclean.connectome.filtering import ar_limit
+from metaclean.connectome.filtering import whiten
 from metaclean.connectome.filtering import bandpass as filter_band
-from metaclean.connectome.filtering import prewhiten as whiten
 from metaclean.connectome.names import ConnectomeFiles, is_cifti, plain_name
 from metaclean.connectome.nodes import NodeSeries
 from metaclean.connectome.outputs import output_folder, write_columns
@@ -191,26 +190,28 @@ def _prepare(
     band: Sequence[float] | None,
     prewhiten: bool,
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    """The series that the matrix is made from, NaN for uncovered regions, and how they came about."""
+    """The series that the matrix is made from, NaN for uncovered regions, and their record."""
     covered = (found.coverage >= min_coverage) & ~flat_regions(found.series[skip:])
     if covered.sum() < 2:
         cause = f"covers {covered.sum()} of the atlas's {len(covered)} regions"
         raise InputError(bold, cause, "Check that both are in the same space")
     if not covered.all():
         log.warning("n/a, for lack of coverage: %s", some(np.array(found.regions.names)[~covered]))
-    values, orders = found.series[skip:, covered], None
+    values, tr, orders = found.series[skip:, covered], found.tr, None
     if band:
         if found.tr is None:
             raise InputError(bold, "--bandpass needs the repetition time (TR)", TR_REMEDY)
-        values = filter_band(values, found.tr, *band)
+        values = filter_band(values, found.tr, low=band[0], high=band[1])
     if prewhiten:
-        values, chosen = whiten(values, ar_limit(len(values), found.tr))
-        orders = dict(zip(np.array(found.regions.names)[covered], chosen.tolist(), strict=True))
+        white = whiten(values, tr, band[1] if band else 0)
+        values, tr, skip = white.series, tr and tr * white.step, skip + white.first
+        labels = np.array(found.regions.names)[covered]
+        orders = dict(zip(labels, white.orders.tolist(), strict=True))
     series = np.full((len(values), len(covered)), np.nan)
     series[:, covered] = values
     return series, {
-        "RepetitionTime": found.tr,
-        "DroppedLeadingVolumes": len(found.series) - len(series),
+        "RepetitionTime": tr,
+        "DroppedLeadingVolumes": skip,
         "MinimumCoverage": min_coverage,
         "BandPassHz": list(band) if band else None,
         "AutoregressiveOrders": orders,

@@ -1,6 +1,7 @@
 """Band-pass filtering and prewhitening of time x region series."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,6 +11,7 @@ from metaclean.errors import InputError
 FILTER_ORDER = 5
 _MIN_AR_LIMIT = 10
 _AR_SECONDS = 4.0
+_SAMPLES_PER_CYCLE = 2.5
 _SAMPLES_PER_COEFFICIENT = 5
 
 
@@ -38,13 +40,41 @@ def bandpass(
     return signal.sosfiltfilt(sections, series, axis=0)
 
 
+def decimation(tr: float, high: float) -> int:
+    """The step at which to sample a series filtered below ``high`` Hz before whitening it.
+
+    Whitening lifts every frequency to one level. At the full rate, most of those are in the
+    filter's stop band, and the residuals would be little but rounding error.
+    """
+    return max(1, int(1 / (_SAMPLES_PER_CYCLE * high * tr))) if high else 1
+
+
 def ar_limit(frames: int, tr: float | None) -> int:
     """The highest order worth trying: 10, or 4 s of samples, if the run is long enough."""
     wanted = max(_MIN_AR_LIMIT, math.ceil(_AR_SECONDS / tr) if tr else 0)
     return min(wanted, frames // _SAMPLES_PER_COEFFICIENT)
 
 
-def prewhiten(series: np.ndarray, max_order: int) -> tuple[np.ndarray, np.ndarray]:
+@dataclass(frozen=True)
+class Whitened:
+    series: np.ndarray
+    orders: np.ndarray
+    step: int  # its rows are the input's ``first``, ``first + step``, ...
+    first: int
+
+
+def whiten(series: np.ndarray, tr: float | None, high: float = 0) -> Whitened:
+    """Prewhiten series that, unless ``high`` is 0, have been filtered below ``high`` Hz."""
+    step = decimation(tr, high) if tr else 1
+    sampled = series[::step]
+    if len(sampled) < 2 * _SAMPLES_PER_COEFFICIENT:
+        cause = f"only {len(sampled)} independent time points are left to prewhiten"
+        raise InputError("--prewhiten", cause, "Give a longer run, or do without it")
+    limit = ar_limit(len(sampled), tr and tr * step)
+    return Whitened(*ar_residuals(sampled, limit), step, limit * step)
+
+
+def ar_residuals(series: np.ndarray, max_order: int) -> tuple[np.ndarray, np.ndarray]:
     """Each column's residuals under its autoregressive model of least BIC, and those orders.
 
     All orders are fitted to the same samples, so the first ``max_order`` time points go.

@@ -15,7 +15,7 @@ ANY_MNI = "MNI"  # an adult MNI template, whichever one
 _ADULT_MNI = ("MNI152", "MNI305", "MNIColin27")
 _NATIVE_SPACES = frozenset({"T1w", "T2w", "anat", "orig", "func", "boldref", "native", "run"})
 _SCANNER_CODE, _MNI_CODE = 1, 4
-_BOX_MARGIN_MM = 12  # the boxes of FSL's, SPM's and TemplateFlow's MNI images differ by less
+_BOX_MARGIN_MM = 15  # the boxes of FSL's, SPM's and TemplateFlow's MNI images differ by less
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +72,25 @@ def _why_different(atlas: Placement, run: Placement) -> str | None:
     is_native = run.space in _NATIVE_SPACES if run.space else run.code == _SCANNER_CODE
     if atlas.is_mni and (is_native or (run.space and not run.is_mni)):
         return f"it is in MNI space, and the run in {run.space or 'scanner'} space"
-    grids = f"its grid is {atlas.grid}, and the run's {run.grid}"
-    rotation = np.linalg.solve(atlas.grid.affine[:3, :3], run.grid.affine[:3, :3])
-    if np.count_nonzero(np.abs(rotation) > 1e-3) > 3:
-        return grids
-    same_size = np.allclose(np.diff(atlas.box, axis=0), np.diff(run.box, axis=0), atol=0.1)
-    if same_size and np.abs(atlas.box - run.box).max() > run.grid.voxel_mm.max():
-        return grids
-    # A slab of the atlas's field of view is fine. A scanner's is usually wider than a template's.
-    return None if atlas.contains(run) or (run.is_mni and run.contains(atlas)) else grids
+    if _could_be_resampled(atlas, run):
+        return None
+    return f"its grid is {atlas.grid}, and the run's {run.grid}"
+
+
+def _could_be_resampled(atlas: Placement, run: Placement) -> bool:
+    """Whether the run's grid is one that cropping or resampling the atlas's would give."""
+    to_atlas = np.linalg.solve(atlas.grid.affine, run.grid.affine)
+    if np.count_nonzero(np.abs(to_atlas[:3, :3]) > 1e-3) > 3:  # oblique
+        return False
+    if np.abs(atlas.box - run.box).max() <= max(*atlas.grid.voxel_mm, *run.grid.voxel_mm):
+        return True
+    if np.allclose(np.diff(atlas.box, axis=0), np.diff(run.box, axis=0), atol=0.1):  # shifted
+        return False
+    if run.is_mni:
+        return atlas.contains(run) or run.contains(atlas)
+    # Templates' voxels lie a round number of millimetres apart; a scanner's fall anywhere.
+    quarters = 4 * (run.grid.affine[:3, 3] - atlas.grid.affine[:3, 3])
+    return atlas.contains(run) and np.allclose(quarters, quarters.round(), rtol=0, atol=0.01)
 
 
 def resample_indices(indices: np.ndarray, source: Grid, target: Grid) -> np.ndarray:

@@ -43,7 +43,7 @@ def edge_reliability(
     orders = (rng.permutation(len(pairs[0])) for _ in range(permutations))
     maxima = np.array([np.mean([one(order) for one in measures], axis=0).max() for order in orders])
     as_large = permutations - np.searchsorted(np.sort(maxima), icc)
-    return EdgeReliability(icc, (as_large + 1) / (permutations + 1), maxima)
+    return EdgeReliability(icc, np.asarray((as_large + 1) / (permutations + 1)), maxima)
 
 
 def nodal_strength(icc: np.ndarray, thresholded: bool = False) -> np.ndarray:

@@ -69,6 +69,7 @@ def _window_row(scale: Timescale) -> dict[str, Any]:
         "mean_icc": float(reliability.icc.mean()),
         "mismatched_mean_icc": float(scale.mismatched_icc.mean()),
         "good_edge_share": float(np.mean(reliability.icc > GOOD_ICC)),
+        "mismatched_good_edge_share": float(np.mean(scale.mismatched_icc > GOOD_ICC)),
         "significant_edge_share": float(np.mean(reliability.p_values < 0.05)),
         "null_max_icc": float(reliability.null_maxima.max()),
     }

@@ -35,7 +35,7 @@ class PoorRecordingError(InputError):
 
 @dataclass(frozen=True)
 class FnirsFiles:
-    """By contrast (hbo, hbr, hbt): each run's files and, for a cohort, its ``fingerprint`` table."""
+    """By contrast (hbo, hbr, hbt): each run's files, and a cohort's ``fingerprint`` table."""
 
     runs: dict[str, list[ConnectomeFiles]]
     tables: dict[str, Path]
@@ -71,7 +71,7 @@ def fnirs_connectome(
         else:
             prefixes = _write_cohort(source, out, settings, figure)
             tables = {contrast: out / f"{contrast}.tsv" for contrast in CONTRASTS}
-    log.info("Wrote the connectomes of %d runs to %s", len(prefixes), out)
+    log.info("Wrote the connectomes to %s", out)
     runs = {name: [_files(out, prefix, name) for prefix in prefixes] for name in CONTRASTS}
     return FnirsFiles(runs, tables)
 
@@ -142,13 +142,14 @@ def _write_recording(
         log.warning("%s: %s. That scales the concentrations, not the matrices", path, problem)
     names = np.array(recording.channels)[is_long].tolist()
     regions, matrices = Regions.named(names, centres=recording.centres[is_long]), {}
-    for contrast, every_channel in haemoglobin_series(recording, good, settings).items():
+    haemoglobin = haemoglobin_series(recording, good, settings)
+    for contrast, every_channel in haemoglobin.contrasts.items():
         series = every_channel[:, is_long]
         matrices[contrast] = matrix = run_matrix(series, Connectivity("pearson"))
         record = {
-            "RepetitionTime": 1 / recording.rate,
+            "RepetitionTime": haemoglobin.tr,
             "Units": "uM",
-            "DroppedLeadingVolumes": len(recording.intensity) - len(series),
+            "DroppedLeadingVolumes": haemoglobin.first_sample,
             "Settings": asdict(settings),
         }
         write_run(_files(folder, prefix, contrast), path, regions, series, matrix, record)
@@ -157,4 +158,4 @@ def _write_recording(
     write_columns(folder / f"{prefix}_desc-quality_channels.tsv", {**columns, "status": status})
     if figure:
         draw_matrices(folder / f"{prefix}_stat-pearsoncorrelation_relmat.png", regions, matrices)
-    return 1 / recording.rate
+    return haemoglobin.tr

@@ -5,10 +5,10 @@ import pywt
 from scipy import ndimage
 from scipy.interpolate import make_smoothing_spline
 
-_CHANGE_SECONDS = 0.5
+_CHANGE_SECONDS = 1.0
 _MARGIN_SECONDS = 1.0
-_LEVEL_SECONDS = 2.0
-_THRESHOLD_SDS = 6.0
+_LEVEL_SECONDS = 1.0
+_THRESHOLD_SDS = 4.0
 _SPLINE_FIT = 0.99  # the weight of fit against smoothness, with time in seconds
 _WAVELET = "db2"
 _WAVELET_SECONDS = 4.0  # slower scales hold the haemodynamics
@@ -18,7 +18,8 @@ _FENCE_IQRS = 1.5
 def find_motion(values: np.ndarray, rate: float) -> list[slice]:
     """Stretches of one channel that change far faster than the channel usually does."""
     lag = max(1, round(_CHANGE_SECONDS * rate))
-    change = values[lag:] - values[:-lag]
+    smooth = ndimage.uniform_filter1d(values, lag)  # the pulse would hide small shifts
+    change = smooth[lag:] - smooth[:-lag]
     deviation = np.abs(change - np.median(change))
     sudden = np.pad(
         deviation > _THRESHOLD_SDS * 1.4826 * np.median(deviation), (lag // 2, lag - lag // 2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaclean.connectome.filtering import ar_limit, bandpass, prewhiten
+from metaclean.connectome.filtering import bandpass, whiten
 from metaclean.connectome.fnirs.motion import spline_correct, wavelet_correct
 from metaclean.connectome.fnirs.snirf import Recording
 from metaclean.errors import InputError
@@ -45,6 +45,13 @@ class Settings:
                 raise InputError(option, f"got {value:g}", remedy)
 
 
+@dataclass(frozen=True)
+class Haemoglobin:
+    contrasts: dict[str, np.ndarray]  # time x channel, NaN where pruned
+    tr: float
+    first_sample: int
+
+
 def channel_snr(intensity: np.ndarray) -> np.ndarray:
     """Mean over SD at each channel's worse wavelength; 0 if it is saturated or has gaps."""
     usable = np.where(np.isfinite(intensity).all(axis=0), intensity, 0)
@@ -74,8 +81,8 @@ def remove_systemic(series: np.ndarray, components: int) -> np.ndarray:
 
 def haemoglobin_series(
     recording: Recording, good: np.ndarray, settings: Settings
-) -> dict[str, np.ndarray]:
-    """Each contrast as time x channel, NaN outside the ``good`` channels."""
+) -> Haemoglobin:
+    """Run every step on the ``good`` channels."""
     frames, tr = len(recording.intensity), 1 / recording.rate
     measured = optical_density(recording.intensity[:, good]).reshape(frames, -1)
     if settings.motion_correction:
@@ -86,9 +93,10 @@ def haemoglobin_series(
     low, high = settings.bandpass
     filtered = bandpass(both, tr, low, high, mirror=True)
     hbo, hbr = (remove_systemic(filtered[..., i], settings.systemic_components) for i in (0, 1))
-    contrasts = {}
-    for name, values in zip(CONTRASTS, (hbo, hbr, hbo + hbr), strict=True):
-        kept = prewhiten(values, ar_limit(frames, tr))[0] if settings.prewhiten else values
-        contrasts[name] = np.full((len(kept), len(good)), np.nan)
-        contrasts[name][:, good] = kept
-    return contrasts
+    values, step, first = np.hstack([hbo, hbr, hbo + hbr]), 1, 0
+    if settings.prewhiten:
+        white = whiten(values, tr, high)
+        values, step, first = white.series, white.step, white.first
+    series = np.full((len(values), len(CONTRASTS), len(good)), np.nan)
+    series[..., good] = values.reshape(len(values), len(CONTRASTS), -1)
+    return Haemoglobin(dict(zip(CONTRASTS, series.swapaxes(0, 1), strict=True)), tr * step, first)

@@ -27,8 +27,8 @@ class Recording:
         from mne.preprocessing import nirs
 
         values = density.reshape(len(density), -1).T
-        blank = self.raw.copy().apply_function(np.ones_like, picks="all", verbose="error")
-        carrier = nirs.optical_density(blank, verbose="error")
+        # MNE takes optical density only in an object that its own conversion made.
+        carrier = nirs.optical_density(self.raw, verbose="error")
         carrier[:, :] = values
         with _mne().use_log_level("error"):
             converted = nirs.beer_lambert_law(carrier, ppf=pathlength_factor)
