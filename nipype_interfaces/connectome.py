@@ -213,9 +213,10 @@ class FnirsConnectomeInputSpec(_FolderInputSpec):
 class FnirsConnectomeOutputSpec(_FolderOutputSpec):
     timeseries_files = OutputMultiObject(File(exists=True), desc="all HbO, then HbR, then HbT")
     matrix_files = OutputMultiObject(File(exists=True), desc="in the same order")
-    hbo_table = File(exists=True, desc="for Fingerprint, if the input was a table")
-    hbr_table = File(exists=True)
-    hbt_table = File(exists=True)
+    # Folders, because a workflow would delete the files that a connected table only lists.
+    hbo_dir = Directory(exists=True, desc="for Fingerprint's table")
+    hbr_dir = Directory(exists=True)
+    hbt_dir = Directory(exists=True)
 
 
 class FnirsConnectome(_FolderInterface):
@@ -232,5 +233,5 @@ class FnirsConnectome(_FolderInterface):
         runs = [files for contrast in result.runs.values() for files in contrast]
         self._results["timeseries_files"] = [str(files.timeseries_file) for files in runs]
         self._results["matrix_files"] = [str(files.matrix_file) for files in runs]
-        self._results.update({f"{name}_table": str(path) for name, path in result.tables.items()})
+        self._results.update({f"{name}_dir": str(path) for name, path in result.folders.items()})
         return runtime

@@ -8,9 +8,12 @@ import nibabel as nib
 import numpy as np
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
 
 from metaclean.errors import InputError
 from metaclean.structures import GRID_TOLERANCE_MM
+
+_UNREADABLE = (OSError, ValueError, ExpatError, ImageFileError, HeaderDataError, WrapStructError)
 
 
 def open_cifti(path: Path, *axis_kinds: str) -> tuple[np.ndarray, list[Any]]:
@@ -20,7 +23,7 @@ def open_cifti(path: Path, *axis_kinds: str) -> tuple[np.ndarray, list[Any]]:
         image = nib.Cifti2Image.from_filename(path)
         axes = [image.header.get_axis(index) for index in range(image.ndim)]
         values = np.asanyarray(image.dataobj)
-    except (OSError, ValueError, ExpatError, ImageFileError, HeaderDataError) as error:
+    except _UNREADABLE as error:
         raise InputError(path, f"not a readable CIFTI file ({error})", remedy) from error
     if tuple(type(axis).__name__ for axis in axes) != axis_kinds:
         raise InputError(path, "a CIFTI file of another kind", remedy)

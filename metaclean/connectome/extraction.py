@@ -12,8 +12,8 @@ from metaclean.connectome import nodes
 from metaclean.connectome.atlas import SurfaceAtlas, VolumeAtlas, load_atlas
 from metaclean.connectome.cohort import read_cohort
 from metaclean.connectome.estimators import Connectivity, flat_regions
-from metaclean.connectome.filtering import whiten
 from metaclean.connectome.filtering import bandpass as filter_band
+from metaclean.connectome.filtering import whiten
 from metaclean.connectome.names import ConnectomeFiles, is_cifti, plain_name
 from metaclean.connectome.nodes import NodeSeries
 from metaclean.connectome.outputs import output_folder, write_columns

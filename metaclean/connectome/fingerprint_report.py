@@ -72,7 +72,9 @@ def write_draws(
         for axes, (name, draws) in zip(grid, varied.items(), strict=False):
             means, spreads = zip(*((own.mean(), own.std()) for own in draws.values()), strict=True)
             axes.errorbar(list(draws), means, spreads, fmt="o", capsize=3, label="mean and SD")
-            axes.set(xlabel=name.replace("_", " "), ylabel="accuracy", xticks=list(draws), ylim=(0, 1.05))
+            axes.set(
+                xlabel=name.replace("_", " "), ylabel="accuracy", xticks=list(draws), ylim=(0, 1.05)
+            )
         if fit:
             regions = np.linspace(0, max(by_regions), 100)
             label = f"{fit.alpha:.2f} (1 - exp(-{fit.gamma:.3f} n))"

@@ -9,6 +9,7 @@ from metaclean.connectome.names import COMPONENTS_LABEL, SERIES_SUFFIX, name_ent
 from metaclean.errors import InputError, StrPath
 from metaclean.io.tables import MISSING, Table, column_key, read_json, read_table
 
+RUNS_TABLE = "runs.tsv"
 MAX_RUNS = 50_000
 MAX_TR = 30.0
 _RUN_COLUMNS = ("participant_id", "run", "path")
@@ -25,7 +26,11 @@ class Listing:
 
 
 def list_runs(source: StrPath, atlas: str | None = None) -> Listing:
-    return _list_folder(Path(source), atlas) if Path(source).is_dir() else list_table(source)
+    """``source`` is a table, a folder with a ``runs.tsv``, or a folder of BIDS-named series."""
+    path = Path(source)
+    if (path / RUNS_TABLE).is_file():
+        return list_table(path / RUNS_TABLE)
+    return _list_folder(path, atlas) if path.is_dir() else list_table(path)
 
 
 def list_table(path: StrPath, needs_tr: bool = True) -> Listing:

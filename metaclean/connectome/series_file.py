@@ -19,7 +19,7 @@ def read_series(path: Path) -> tuple[np.ndarray, list[str] | None]:
     """Time x region values, zero where a region has no signal, and the regions' names if any."""
     series, names = _read_plain_tsv(path) or read_matrix(path)
     if names is None and _has_numbered_header(series):
-        series, names = series[1:], [f"{number:.0f}" for number in series[0]]
+        series, names = series[1:], ["" if np.isnan(code) else f"{code:.0f}" for code in series[0]]
     if names and column_key(names[0]) in _INDEX_NAMES:
         series, names = series[:, 1:], names[1:]
     missing = ~np.isfinite(series)

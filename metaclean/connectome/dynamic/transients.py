@@ -15,9 +15,8 @@ from metaclean.connectome.estimators import standardize
 MAX_TIME_POINTS = 5000
 _RESPONSE_SECONDS = 32
 _MIN_WEIGHT = 0.1  # in SDs; filtered series have no fine-scale noise to measure
-_STEP_SIZE = 2.0  # ADMM's rho
 _RELAXATION = 1.8
-_ITERATIONS = 60
+_ITERATIONS = 80  # of ADMM; within about 1% of the optimum
 
 
 def response_matrix(frames: int, tr: float) -> np.ndarray:
@@ -31,13 +30,13 @@ def response_matrix(frames: int, tr: float) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _operators(frames: int, tr: float) -> tuple[np.ndarray, np.ndarray]:
+def _operators(frames: int, tr: float, step_size: float) -> tuple[np.ndarray, np.ndarray]:
     """What takes the data, and the current transients, to the next estimate of Du."""
     response = response_matrix(frames, tr)
     derivative = np.diff(np.eye(response.shape[1]), axis=0)
-    normal = response.T @ response + _STEP_SIZE * derivative.T @ derivative
+    normal = response.T @ response + step_size * derivative.T @ derivative
     solved = np.linalg.solve(normal, derivative.T).T
-    operators = np.array(solved @ response.T), _STEP_SIZE * np.diff(solved, axis=1)
+    operators = np.array(solved @ response.T), step_size * np.diff(solved, axis=1)
     # Far from the diagonal the entries would be denormal in float32, and slow.
     from_data, from_estimate = (np.where(abs(m) > 1e-12, m, 0).astype("f4") for m in operators)
     return from_data, from_estimate
@@ -49,14 +48,17 @@ def regularisation_weights(scores: np.ndarray) -> np.ndarray:
     return np.maximum(noise, _MIN_WEIGHT)
 
 
-def transients(series: np.ndarray, tr: float, iterations: int = _ITERATIONS) -> np.ndarray:
+def transients(series: np.ndarray, tr: float) -> np.ndarray:
     """Sparse changes in activity, time x region like ``series``."""
     scores = standardize(series).astype(np.float32)
-    from_data, from_estimate = _operators(len(scores), float(tr))
-    limit = (regularisation_weights(scores) / _STEP_SIZE).astype(np.float32)
+    weights = regularisation_weights(scores)
+    # ADMM is fastest with a step near the weight; rounding it lets runs share their operators.
+    step_size = 2.0 ** round(math.log2(np.median(weights)))
+    from_data, from_estimate = _operators(len(scores), float(tr), step_size)
+    limit = (weights / step_size).astype(np.float32)
     base = from_data @ scores
     sparse, dual = np.zeros_like(base), np.zeros_like(base)
-    for _ in range(iterations):
+    for _ in range(_ITERATIONS):
         estimate = base + from_estimate @ (sparse - dual)
         proposal = _RELAXATION * estimate + (1 - _RELAXATION) * sparse + dual
         dual = np.clip(proposal, -limit, limit)

@@ -17,7 +17,7 @@ from metaclean.connectome.fnirs.preprocessing import (
     long_channels,
 )
 from metaclean.connectome.fnirs.snirf import read_snirf
-from metaclean.connectome.listing import list_table
+from metaclean.connectome.listing import RUNS_TABLE, list_table
 from metaclean.connectome.names import ConnectomeFiles
 from metaclean.connectome.outputs import output_folder, write_columns, write_rows, write_summary
 from metaclean.connectome.regions import Regions
@@ -35,10 +35,10 @@ class PoorRecordingError(InputError):
 
 @dataclass(frozen=True)
 class FnirsFiles:
-    """By contrast (hbo, hbr, hbt): each run's files, and a cohort's ``fingerprint`` table."""
+    """By contrast (hbo, hbr, hbt): each run's files, and the folder that holds them."""
 
     runs: dict[str, list[ConnectomeFiles]]
-    tables: dict[str, Path]
+    folders: dict[str, Path]
 
 
 def fnirs_connectome(
@@ -57,7 +57,7 @@ def fnirs_connectome(
     """Write the HbO, HbR and HbT series and Pearson matrices of fNIRS runs into ``out``.
 
     ``source`` is a SNIRF file, or a table of them with the columns participant_id, run and path.
-    A table also yields ``hbo.tsv``, ``hbr.tsv`` and ``hbt.tsv``, which ``fingerprint`` reads.
+    The files go into the folders ``hbo``, ``hbr`` and ``hbt``, which ``fingerprint`` reads.
     """
     source, out = Path(source), Path(out)
     settings = Settings(
@@ -65,19 +65,18 @@ def fnirs_connectome(
     )
     with limit_threads(nthreads):
         if source.suffix.lower() == ".snirf":
-            prefixes, tables = [re.sub(r"_nirs$", "", source.stem)], {}
+            prefixes = [re.sub(r"_nirs$", "", source.stem)]
             with output_folder(out, [source]) as folder:
                 _write_recording(source, folder, prefixes[0], settings, figure)
         else:
             prefixes = _write_cohort(source, out, settings, figure)
-            tables = {contrast: out / f"{contrast}.tsv" for contrast in CONTRASTS}
     log.info("Wrote the connectomes to %s", out)
     runs = {name: [_files(out, prefix, name) for prefix in prefixes] for name in CONTRASTS}
-    return FnirsFiles(runs, tables)
+    return FnirsFiles(runs, {name: out / name for name in CONTRASTS})
 
 
 def _files(folder: Path, prefix: str, contrast: str) -> ConnectomeFiles:
-    return ConnectomeFiles(folder, f"{prefix}_desc-{contrast}")
+    return ConnectomeFiles(folder / contrast, f"{prefix}_desc-{contrast}")
 
 
 def _write_cohort(table: Path, out: Path, settings: Settings, figure: bool) -> list[str]:
@@ -112,7 +111,7 @@ def _write_cohort(table: Path, out: Path, settings: Settings, figure: bool) -> l
                 }
                 for row, tr in trs.items()
             ]
-            write_rows(folder / f"{contrast}.tsv", rows)
+            write_rows(folder / contrast / RUNS_TABLE, rows)
         summary = {"source": table, "n_runs": len(trs), "excluded_runs": excluded}
         write_summary(folder, {**summary, "settings": asdict(settings)})
     return [prefixes[row] for row in trs]

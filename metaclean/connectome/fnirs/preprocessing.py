@@ -79,9 +79,7 @@ def remove_systemic(series: np.ndarray, components: int) -> np.ndarray:
     return centred - centred @ patterns @ patterns.T
 
 
-def haemoglobin_series(
-    recording: Recording, good: np.ndarray, settings: Settings
-) -> Haemoglobin:
+def haemoglobin_series(recording: Recording, good: np.ndarray, settings: Settings) -> Haemoglobin:
     """Run every step on the ``good`` channels."""
     frames, tr = len(recording.intensity), 1 / recording.rate
     measured = optical_density(recording.intensity[:, good]).reshape(frames, -1)
