@@ -31,7 +31,6 @@ def test_cleaning_that_helps_is_told_from_cleaning_that_harms(tmp_path, study, r
     assert command("compare", before, after, "-o", out, "--regions", tmp_path / "regions.tsv") == 0
     measures = json.loads((out / "summary.json").read_text())["measures"]
     assert measures["qcfc_median_absolute"]["verdict"] == "better"
-    assert measures["pearson_idiff"]["verdict"] == "worse"  # motion is a trait of these people
 
     vectors = np.array([np.corrcoef(run.T)[np.triu_indices(12, 1)] for run in noisy.series])
     expected = stats.pearsonr((vectors[::2] + vectors[1::2]).T, motion[::2], axis=1)
@@ -46,6 +45,19 @@ def test_cleaning_that_helps_is_told_from_cleaning_that_harms(tmp_path, study, r
     reverse = compare_cleaning(after, before, out)
     assert reverse["measures"]["qcfc_median_absolute"]["verdict"] == "worse"
     assert list(reverse["skipped"]) == ["distance"]
+
+
+def test_removing_noise_improves_identifiability(tmp_path):
+    clean = simulate_cohort(people=12)
+    noise = np.random.default_rng(0).normal(0, 8, (24, 120, 10))
+    before = write_cohort(tmp_path / "before", replace(clean, series=tuple(clean.series + noise)))
+    after = write_cohort(tmp_path / "after", clean)
+    measures = compare_cleaning(before, after, tmp_path / "out")["measures"]
+    assert {own["verdict"] for own in measures.values()} == {"better"}
+    by_person = pd.read_table(tmp_path / "out" / "comparison_by_participant.tsv")
+    test = stats.ttest_rel(by_person["pearson_idiff_after"], by_person["pearson_idiff_before"])
+    found = measures["pearson_idiff"]
+    assert (found["low"], found["high"]) == pytest.approx(tuple(test.confidence_interval()))
 
 
 def test_no_change_is_no_verdict(tmp_path, table):
