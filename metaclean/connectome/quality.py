@@ -57,15 +57,18 @@ def motion_change(
     before: np.ndarray, after: np.ndarray, motion: np.ndarray, rng: np.random.Generator
 ) -> Change:
     """The median absolute QC-FC, with an interval from resampling people."""
+    even = np.full(len(motion), 1 / len(motion))
+    weights = np.vstack([even, rng.multinomial(len(motion), even, RESAMPLES) / len(motion)])
+    first, second = (_median_qc_fc(own, motion, weights) for own in (before, after))
+    change = second - first
+    reach = 1.96 * change[1:].std()
+    return Change(*map(float, (first[0], second[0], change[0] - reach, change[0] + reach)))
 
-    def medians(people: np.ndarray) -> list[float]:
-        return [
-            float(np.median(np.abs(qc_fc(own[people], motion[people])))) for own in (before, after)
-        ]
 
-    first, second = medians(np.arange(len(motion)))
-    resampled = [
-        np.diff(medians(rng.integers(len(motion), size=len(motion)))) for _ in range(RESAMPLES)
-    ]
-    reach = 1.96 * float(np.std(resampled))
-    return Change(first, second, second - first - reach, second - first + reach)
+def _median_qc_fc(connectivity: np.ndarray, motion: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """One for each row of people's ``weights``, which is far faster than copying resamples."""
+    centred = motion - (weights @ motion)[:, None]
+    covariance = (weights * centred) @ connectivity
+    variances = weights @ connectivity**2 - (weights @ connectivity) ** 2
+    variances *= np.sum(weights * centred**2, axis=1, keepdims=True)
+    return np.median(np.abs(covariance) / np.sqrt(np.maximum(variances, 1e-20)), axis=1)

@@ -63,6 +63,9 @@ class Regions:
 
 def regions_in(table: Table) -> Regions:
     names = table.text("name" if "name" in table else "label")
+    if "" in names:
+        cause = f"line {table.lines[names.index('')]} has no name"
+        raise InputError(table.path, cause, "Name that region, or remove the line")
     networks = next((table.text(key) for key in ("network", "network_label") if key in table), None)
     has_centres = all(axis in table for axis in "xyz")
     centres = np.transpose([table.numbers(axis) for axis in "xyz"]) if has_centres else None

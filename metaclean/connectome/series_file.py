@@ -22,6 +22,8 @@ def read_series(path: Path) -> tuple[np.ndarray, list[str] | None]:
         series, names = series[1:], ["" if np.isnan(code) else f"{code:.0f}" for code in series[0]]
     if names and column_key(names[0]) in _INDEX_NAMES:
         series, names = series[:, 1:], names[1:]
+    if names and len(set(names)) == 1:  # a row of units
+        names = None
     missing = ~np.isfinite(series)
     partial = np.argwhere(missing & ~missing.all(axis=0))
     if len(partial):

@@ -37,6 +37,8 @@ def test_cleaning_that_helps_is_told_from_cleaning_that_harms(tmp_path, study, r
     by_edge = pd.read_table(out / "comparison_by_edge.tsv")
     np.testing.assert_allclose(by_edge["qcfc_before"], expected.statistic, atol=1e-6)
     assert measures["qcfc_significant_share"]["before"] == np.mean(expected.pvalue < 0.05)
+    median = np.median(np.abs(expected.statistic))
+    assert measures["qcfc_median_absolute"]["before"] == pytest.approx(median)
     slope = stats.spearmanr(expected.statistic, by_edge["distance_mm"]).statistic
     assert measures["qcfc_distance_dependence"]["before"] == pytest.approx(slope)
     assert slope < -0.3
