@@ -149,7 +149,7 @@ def _align(
     for path, (series, names) in zip(listing.paths, loaded, strict=True):
         if series.shape[1] != count:
             raise InputError(path, f"{series.shape[1]} regions, but {model} has {count}", remedy)
-        own = [column_key(name) for name in names or regions]
+        own = keys if names in (None, regions) else [column_key(name) for name in names or ()]
         if own != keys:
             if sorted(own) != sorted(keys) or len(set(keys)) < count:
                 raise InputError(path, f"its regions are named unlike those of {model}", remedy)

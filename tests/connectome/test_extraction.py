@@ -198,6 +198,15 @@ def test_signal_components_are_the_nodes_without_an_atlas(tmp_path, make_bold):
         read_cohort(tmp_path / "out")
 
 
+def test_a_run_without_components_is_decomposed_first(tmp_path, shared_data):
+    series = read(extract_connectome(shared_data / "runs" / "pyneal" / "bold.nii.gz", tmp_path))[0]
+    labels = pd.read_table(tmp_path / "bold.ica" / "metaclean_components.tsv")
+    kept = labels["component"][labels["label"] == "signal"]
+    assert list(series) == [f"IC{number}" for number in kept]
+    mixing = np.loadtxt(tmp_path / "bold.ica" / "melodic_mix")
+    np.testing.assert_allclose(series, mixing[:, kept - 1], atol=1e-5)
+
+
 def test_cifti_regions_are_matched_by_vertex_and_voxel(tmp_path):
     def grayordinates(vertices, size=20):
         surface = BrainModelAxis.from_surface(vertices, size, "CortexLeft")
