@@ -45,7 +45,5 @@ if __name__ == "__main__":
         whole, idiff = score(method, pair)
         short = np.array([score(method, pair[:, :, at : at + WINDOW])[0] for at in starts])
         rates = f"{short.mean():.3f}\t{short.mean(axis=1).min():.3f}\t{short[:, 50:].mean():.3f}"
-        print(
-            f"{method.kind} {method.shrinkage} {method.match}\t{whole.mean():.3f}\t{idiff:.1f}\t{rates}",
-            flush=True,
-        )
+        name = f"{method.kind} {method.shrinkage} {method.match}"
+        print(f"{name}\t{whole.mean():.3f}\t{idiff:.1f}\t{rates}", flush=True)
