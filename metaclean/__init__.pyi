@@ -7,6 +7,11 @@ from .pipeline.full_run import run as run
 from .pipeline.labelling import label as label
 
 __version__: str
+from .connectome.comparison import compare_cleaning as compare_cleaning
+from .connectome.dynamic.analysis import dynamic_fingerprint as dynamic_fingerprint
+from .connectome.extraction import extract_connectome as extract_connectome
+from .connectome.fingerprints import fingerprint as fingerprint
+from .connectome.fnirs.extraction import fnirs_connectome as fnirs_connectome
 from .training.adaptation import adapt as adapt
 from .training.evaluation import evaluate as evaluate
 from .training.train import train as train
