@@ -3,7 +3,11 @@ from .pipeline.cleaning import clean_run as clean_run
 from .pipeline.decomposing import decompose as decompose
 from .pipeline.demo import demo as demo
 from .pipeline.full_run import run as run
+from .pipeline.group_report import report_group as report_group
 from .pipeline.labelling import label as label
+from .pipeline.reporting import write_report as write_report
+from .pipeline.reviewing import apply_corrections as apply_corrections
+from .pipeline.reviewing import review as review
 
 __version__: str
 from .training.adaptation import adapt as adapt

@@ -31,3 +31,5 @@ def handle(**options: Any) -> None:
         f"and {result.record['degrees_of_freedom_lost']} degrees of freedom"
     )
     print(f"Wrote {result.files.out_file}")
+    if options["report"]:
+        print(f"Report: {result.files.report_file}")
