@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from metaclean.clean.regressors import standardise
 from metaclean.errors import InputError
+from metaclean.parallel import for_voxels
 
 MODES = ("soft", "aggressive")
 _RANK_TOLERANCE = 1e-6
@@ -26,15 +28,27 @@ class NoiseModel:
     estimator: np.ndarray
     fitted: np.ndarray
     lost: dict[str, int]
+    mode: str
 
     @property
     def degrees_of_freedom(self) -> int:
         return int(self.fitted.sum()) - sum(self.lost.values())
 
 
+def _significant_svd(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The tolerance is absolute, since a standardised column may have been projected to nothing."""
+    left, singular, right = np.linalg.svd(columns, full_matrices=False)
+    kept = singular > _RANK_TOLERANCE * np.sqrt(len(columns))
+    return left[:, kept], singular[kept], right[kept]
+
+
 def _basis(columns: np.ndarray) -> np.ndarray:
-    left, singular, _ = np.linalg.svd(columns, full_matrices=False)
-    return left[:, singular > _RANK_TOLERANCE * np.sqrt(len(columns))]
+    return _significant_svd(columns)[0]
+
+
+def _pseudo_inverse(columns: np.ndarray) -> np.ndarray:
+    left, singular, right = _significant_svd(columns)
+    return right.T / singular @ left.T
 
 
 def build_noise_model(
@@ -70,18 +84,19 @@ def build_noise_model(
         remedy = "Use fewer confounds or components (--dim), or less filtering"
         raise InputError("the regression", f"{cause} leave no degrees of freedom", remedy)
     if mode == "soft":
-        if noise.any() and _basis(courses).shape[1] - _basis(courses[:, ~noise]).shape[1] == 0:
-            cause = "the noise time courses only repeat the signal ones or the confounds"
-            raise InputError("the regression", cause, "Check the labels and the confounds")
-        unmixing = np.linalg.pinv(courses, _RANK_TOLERANCE)[noise]
+        ranks = [_basis(part).shape[1] for part in (courses[:, noise], courses[:, ~noise], courses)]
+        if ranks[0] + ranks[1] > ranks[2]:
+            cause = "some noise time courses only repeat signal ones, so the two cannot be split"
+            raise InputError("the regression", cause, "Check the time courses and the labels")
+        unmixing = _pseudo_inverse(courses)[noise]
     else:
-        unmixing = np.linalg.pinv(courses[:, noise], _RANK_TOLERANCE)
+        unmixing = _pseudo_inverse(courses[:, noise])
 
     regressors = np.zeros((len(mixing), basis.shape[1] + len(unmixing)), np.float32)
     estimator = np.zeros(regressors.shape[::-1], np.float32)
     regressors[fitted] = np.hstack([basis, courses[:, noise]])
     estimator[:, fitted] = np.vstack([basis.T, unmixing])
-    return NoiseModel(regressors, estimator, fitted, lost)
+    return NoiseModel(regressors, estimator, fitted, lost, mode)
 
 
 class Regression:
@@ -99,19 +114,17 @@ class Regression:
                 self._weights = np.zeros((len(model.estimator), block.shape[1]), np.float32)
                 self._broken = np.zeros(block.shape[1], bool)
                 self._before, self._after = np.zeros((2, 2, block.shape[1]))
-            with np.errstate(invalid="ignore"):
-                offsets = block - self._origin
-                self._weights += model.estimator[:, volumes] @ offsets
-                self._broken |= ~np.isfinite(offsets.sum(axis=0))
-                self._add_moments(self._before, volumes, offsets)
+            for_voxels(partial(self._fit, volumes, block), block.shape[1])
         self._weights[:, self._broken] = self._origin[self._broken] = 0
+
+    @property
+    def non_finite_voxels(self) -> int:
+        return int(self._broken.sum())
 
     def clean(self, blocks: Iterable[Block]) -> Iterator[np.ndarray]:
         for volumes, block in _batched(blocks):
-            cleaned = self.model.regressors[volumes] @ self._weights
-            np.subtract(block, cleaned, out=cleaned)
-            cleaned[:, self._broken] = 0
-            self._add_moments(self._after, volumes, cleaned - self._origin)
+            cleaned = np.empty(block.shape, np.float32)
+            for_voxels(partial(self._subtract, volumes, block, cleaned), block.shape[1])
             yield cleaned
 
     def variance_removed(self, voxels: np.ndarray | slice = slice(None)) -> float:
@@ -121,6 +134,19 @@ class Regression:
             for sums, squares in (self._before, self._after)
         )
         return float(1 - after / before) if before > 0 else 0.0
+
+    @np.errstate(invalid="ignore")
+    def _fit(self, volumes: slice, block: np.ndarray, voxels: slice) -> None:
+        offsets = block[:, voxels] - self._origin[voxels]
+        self._weights[:, voxels] += self.model.estimator[:, volumes] @ offsets
+        self._broken[voxels] |= ~np.isfinite(offsets.sum(axis=0))
+        self._add_moments(self._before[:, voxels], volumes, offsets)
+
+    def _subtract(self, volumes: slice, block: np.ndarray, out: np.ndarray, voxels: slice) -> None:
+        cleaned = block[:, voxels] - self.model.regressors[volumes] @ self._weights[:, voxels]
+        cleaned[:, self._broken[voxels]] = 0
+        out[:, voxels] = cleaned
+        self._add_moments(self._after[:, voxels], volumes, cleaned - self._origin[voxels])
 
     def _add_moments(self, moments: np.ndarray, volumes: slice, offsets: np.ndarray) -> None:
         fitted = self.model.fitted[volumes]

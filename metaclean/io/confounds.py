@@ -28,7 +28,7 @@ MOTION_COLUMNS = tuple(_OLD_NAMES)[:6]
 
 def find_confounds(bold: StrPath) -> Path | None:
     """The confounds table beside a BOLD file; one table serves every output space."""
-    name = re.sub(r"_(space|cohort|res|den|hemi)-[A-Za-z0-9+]+", "", run_name(bold))
+    name = re.sub(r"_(space|cohort|res|den|hemi|echo)-[A-Za-z0-9+]+", "", run_name(bold))
     paths = (Path(bold).with_name(f"{name}_{suffix}.tsv") for suffix in _SUFFIXES)
     return next((path for path in paths if path.is_file()), None)
 
@@ -54,7 +54,7 @@ def confound_columns(table: Table, names: Sequence[str]) -> np.ndarray:
     for column, name in zip(values.T, names, strict=True):
         old_name = _OLD_NAMES.get(name, name)
         column[:] = table.numbers(old_name if old_name in table and name not in table else name)
-        column[:1] = np.nan_to_num(column[:1])
+        column[:1] = np.where(np.isnan(column[:1]), 0, column[:1])
         if not np.isfinite(column).all():
             cause = (
                 f"column {name} has no value on line {table.lines[np.isfinite(column).argmin()]}"

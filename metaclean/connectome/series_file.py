@@ -1,0 +1,63 @@
+"""One run's time-by-region file."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from metaclean.connectome.estimators import flat_regions
+from metaclean.errors import InputError
+from metaclean.io.tables import column_key, read_matrix, read_text
+
+MIN_FRAMES = 3
+MAX_REGIONS = 2000
+_PLAIN_NAME = re.compile(r"(?!(?i:nan?|inf)$)\d*[A-Za-z]+(?<!\d[eE])[\w.-]*")
+_INDEX_NAMES = frozenset({"", "unnamed:_0", "index", "time", "frame", "volume"})
+
+
+def read_series(path: Path) -> tuple[np.ndarray, list[str] | None]:
+    """Time x region values, zero where a region has no signal, and the regions' names if any."""
+    series, names = _read_plain_tsv(path) or read_matrix(path)
+    if names is None and _has_numbered_header(series):
+        series, names = series[1:], ["" if np.isnan(code) else f"{code:.0f}" for code in series[0]]
+    if names and column_key(names[0]) in _INDEX_NAMES:
+        series, names = series[:, 1:], names[1:]
+    if names and len(set(names)) == 1:  # a row of units
+        names = None
+    missing = ~np.isfinite(series)
+    partial = np.argwhere(missing & ~missing.all(axis=0))
+    if len(partial):
+        frame, region = partial[0] + 1
+        cause = f"region {region} has no value at time point {frame}"
+        raise InputError(path, cause, "Make the whole region n/a, or remove that time point")
+    frames, regions = series.shape
+    if frames < MIN_FRAMES or not 2 <= regions <= MAX_REGIONS:
+        remedy = f"Give {MIN_FRAMES} or more rows, and 2 to {MAX_REGIONS} regions as columns"
+        raise InputError(path, f"{frames} time points of {regions} regions", remedy)
+    flat = flat_regions(series)
+    if flat.all():
+        raise InputError(path, "every region is flat", "Leave this run out")
+    return np.where(flat, 0, series), names
+
+
+def _read_plain_tsv(path: Path) -> tuple[np.ndarray, list[str] | None] | None:
+    """The form that programs write, read ten times faster; None for any other."""
+    lines = read_text(path).replace("n/a", "nan").strip("\n").split("\n")
+    cells = lines[0].split("\t")
+    names = cells if all(map(_PLAIN_NAME.fullmatch, cells)) else None
+    if len(lines) <= MIN_FRAMES:
+        return None
+    try:
+        series = np.loadtxt(lines[bool(names) :], delimiter="\t", comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return (series, names) if series.shape[1] == len(cells) else None
+
+
+def _has_numbered_header(rows: np.ndarray) -> bool:
+    """Atlas codes, or the 0, 1, 2... that pandas writes, would otherwise pass for a time point."""
+    codes = rows[0, 1:] if np.isnan(rows[0, 0]) else rows[0]
+    if len(codes) < 2 or np.any(codes != np.round(codes)) or np.any(np.diff(codes) <= 0):
+        return False
+    counts_up = codes[0] in (0, 1) and np.all(np.diff(codes) == 1)
+    return bool(counts_up or np.any(rows[1:] % 1 > 0))
