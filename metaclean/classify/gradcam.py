@@ -1,8 +1,9 @@
 """Grad-CAM (Selvaraju et al., 2017): which parts of its three inputs moved the network's score.
 
 With A_c a channel of a branch's stem and w_c the mean gradient of the log-odds over it, the map
-is |Σ w_c (A_c - mean A_c)|. The stem is the last layer fine enough to find a source: deeper cells
-are 32 mm wide. One score decides both classes, so evidence either way counts.
+is |Σ w_c (A_c - B_c)|. The baseline B is the stem's response to the anatomy alone, or else its mean
+over time. The stem is the last layer fine enough to find a source: deeper cells are 32 mm wide.
+One score decides both classes, so evidence either way counts.
 """
 
 from collections.abc import Iterator
@@ -73,8 +74,11 @@ def _watch(network: Network, head: int) -> Iterator[dict[str, list[Tensor]]]:
     """Collect each batch's signed maps while ``predict`` runs, leaving its result as it is."""
     cams: dict[str, list[Tensor]] = {name: [] for name in BRANCHES}
     stems: list[Tensor] = []
+    contrasts: list[Tensor] = []
 
-    def start_graph(_module: Any, _inputs: Any, activation: Tensor) -> Tensor:
+    def start_graph(stem: Any, inputs: tuple[Tensor], activation: Tensor) -> Tensor:
+        torch.set_grad_enabled(False)
+        contrasts.append(activation - _baseline(stem, inputs[0], activation))
         torch.set_grad_enabled(True)
         stems.append(activation.detach().requires_grad_())
         return stems[-1]
@@ -83,11 +87,11 @@ def _watch(network: Network, head: int) -> Iterator[dict[str, list[Tensor]]]:
         score = joint_logit(branch_logits(features, network.heads[head]), inputs[0].present)
         gradients = torch.autograd.grad(score.sum(), stems)
         torch.set_grad_enabled(False)
-        for name, activation, gradient in zip(BRANCHES, stems, gradients, strict=True):
-            cells = tuple(range(2, activation.ndim))
-            centred = activation - activation.mean(cells, keepdim=True)
-            cams[name].append((gradient.mean(cells, keepdim=True) * centred).sum(1))
+        for name, contrast, gradient in zip(BRANCHES, contrasts, gradients, strict=True):
+            weights = gradient.mean(tuple(range(2, gradient.ndim)), keepdim=True)
+            cams[name].append((weights * contrast).sum(1))
         stems.clear()
+        contrasts.clear()
         return features.detach()
 
     branches: list[Any] = list(network.extractor.branches.values())
@@ -96,6 +100,14 @@ def _watch(network: Network, head: int) -> Iterator[dict[str, list[Tensor]]]:
             hooks.enter_context(branch.stem.register_forward_hook(start_graph))
         hooks.enter_context(network.extractor.register_forward_hook(finish_graph))
         yield cams
+
+
+def _baseline(stem: Any, inputs: Tensor, activation: Tensor) -> Tensor:
+    if inputs.shape[2:] != GRID_SHAPE:
+        return activation.mean(tuple(range(2, activation.ndim)), keepdim=True)
+    anatomy_alone = inputs[:1].clone()
+    anatomy_alone[:, :2] = 0  # the map and its peaks
+    return stem.forward(anatomy_alone)
 
 
 def _interpolation(positions: np.ndarray, n_inputs: int, n_cells: int) -> np.ndarray:

@@ -24,7 +24,7 @@ from metaclean.pipeline.labelling import (
     check_threshold,
     doubt,
     label_run,
-    load_classifier,
+    loading_classifier,
 )
 from metaclean.runtime import limit_threads, log
 from metaclean.structures import Labels
@@ -69,9 +69,12 @@ def run(
     check_threshold(threshold)
     refuse_overwrite(files.out_file, [open_bold(bold).path, mask])
     protect_edited_labels(files.ica_dir)
-    classifier = load_classifier(model, head)
 
-    with limit_threads(nthreads), staged_files(files.folder) as staging:
+    with (
+        limit_threads(nthreads),
+        loading_classifier(model, head) as classifier,
+        staged_files(files.folder) as staging,
+    ):
         staged = RunFiles(staging, files.name)
         loaded = load_run(bold, mask, tr, dummy_scans)
         n_volumes, t_r, dummy_scans = len(loaded.run.series), loaded.run.t_r, loaded.run.dummy_scans
@@ -79,7 +82,7 @@ def run(
         recipe = ica_recipe(loaded, dim, seed, engine)
         decomposition, ica = reuse_or_fit(loaded, recipe, files.ica_dir, staged.ica_dir, mask)
         labelled = label_run(
-            decomposition, classifier, head, threshold, files.ica_dir, staged.ica_dir, report
+            decomposition, classifier(), head, threshold, files.ica_dir, staged.ica_dir, report
         )
 
         fitted = np.arange(n_volumes) >= dummy_scans

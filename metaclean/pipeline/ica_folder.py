@@ -126,7 +126,7 @@ class IcaFolder:
             comparison = self._compared(self._read(self.files.out_file))
         elif not record and self._before is not None:
             cleaning, comparison = self._preview(labelled.labels)
-        quality = {**quality_figures(comparison, self._fd)}
+        quality = quality_figures(comparison, self._fd)
         quality |= {k: v for k, v in record.get("quality", {}).items() if v is not None}
         return RunReport(
             self.name, self.path, labelled, cleaning, comparison, self._fd, quality, record, notes

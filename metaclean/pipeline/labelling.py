@@ -1,6 +1,8 @@
 """``metaclean label``"""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +14,7 @@ from metaclean.io import names
 from metaclean.io.atomic import staged_files
 from metaclean.io.melodic import find_ica_dir, read_decomposition
 from metaclean.io.predictions import protect_edited_labels, with_corrections, write_predictions
+from metaclean.parallel import importing
 from metaclean.runtime import limit_threads, log
 from metaclean.structures import Decomposition, Labels
 
@@ -84,10 +87,9 @@ def label(
     check_threshold(threshold)
     ica_dir, out = find_ica_dir(ica), Path(out or ica)
     protect_edited_labels(out)
-    decomposition = read_decomposition(ica_dir, tr)
-    classifier = load_classifier(model, head)
-    with limit_threads(nthreads):
-        labelled = classify(decomposition, classifier, head, threshold)
+    with limit_threads(nthreads), loading_classifier(model, head) as classifier:
+        decomposition = read_decomposition(ica_dir, tr)
+        labelled = classify(decomposition, classifier(), head, threshold)
     labels, details = labelled.predicted, labelled.details
     with staged_files(out) as staging:
         relative = Path(os.path.relpath(ica_dir.resolve(), out.resolve()))
@@ -111,6 +113,15 @@ def load_classifier(path: StrPath | None, head: str | None) -> "Model":
     model = load_model(path)
     model.head_index(head)
     return model
+
+
+@contextmanager
+def loading_classifier(path: StrPath | None, head: str | None) -> Iterator[Callable[[], "Model"]]:
+    """Load the model beside the block, inside ``limit_threads``. Yields a wait for it."""
+    with importing(lambda: load_classifier(path, head)) as wait:
+        if path or head:
+            wait()  # a wrong --model or --head must not cost a whole ICA
+        yield wait
 
 
 def label_run(

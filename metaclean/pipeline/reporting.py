@@ -64,8 +64,8 @@ def write_report(
     with limit_threads(nthreads):
         report = folder.report()
         page = render_run(report)
-    # A page made without the images must not replace the run's own, fuller one.
-    is_complete = report.record and report.comparison
-    path = Path(out or (folder.files.report_file if is_complete else folder.path / FOLDER_REPORT))
+    # The run's own page is never replaced by one of other labels, or one without the images.
+    is_own = report.record and report.comparison and (labels, model, head, threshold) == (None,) * 4
+    path = Path(out or (folder.files.report_file if is_own else folder.path / FOLDER_REPORT))
     write_text(path, page)
     return path

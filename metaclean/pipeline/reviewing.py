@@ -81,7 +81,7 @@ class ReviewSession:
         labels = labels_from_words(path, numbers, words, mixing.shape[1])
         write_corrections(ica_dir, labels, mixing, keep_previous=bool(self.folder.labels_file))
         self.folder.labels_file = None  # from now on the page starts from what was saved
-        return {"revision": corrections_revision(ica_dir), "message": f"Saved {path}"}
+        return {"revision": corrections_revision(ica_dir)}
 
     def apply(self, _request: dict[str, Any]) -> dict[str, Any]:
         folder = self.folder
@@ -91,7 +91,7 @@ class ReviewSession:
             clean_run(folder.bold, folder.path, labels, self.out, tr=t_r, nthreads=self.nthreads)
         else:
             apply_corrections(folder.path, nthreads=self.nthreads)
-        return {"message": f"Wrote {self.out or folder.files.out_file}"}
+        return {}
 
 
 def review_server(

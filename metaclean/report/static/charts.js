@@ -4,7 +4,7 @@ const rootStyle = getComputedStyle(document.documentElement);
 const theme = Object.fromEntries(
   ["ink", "soft", "line", "signal", "noise", "cam"].map((name) => [name, rootStyle.getPropertyValue(`--${name}`)]),
 );
-const CAM_LEVEL = 0.5; // of a Grad-CAM's own peak
+const CAM_LEVEL = 0.6; // of a Grad-CAM's own peak
 const CAM_ON_DARK = "#4ae39a";
 
 /** Clear a canvas, and give it a pixel for each of the screen's. */

@@ -33,7 +33,7 @@ function drawTraces(canvas, when) {
 function drawCarpet(canvas, { shape: [rows, columns], values }) {
   const chart = new Chart(canvas, duration, { top: 2 });
   paint(chart.pen, chart.box, columns, rows, (column, row) => greys(0.5 + values[row * columns + column] / 5), false);
-  chart.tick("surface", chart.box.y + 7);
+  chart.tick("edge", chart.box.y + 7);
   chart.tick("core", chart.box.y + chart.box.height - 7);
   chart.axis("s");
 }
