@@ -21,6 +21,7 @@ from metaclean.io.predictions import protect_edited_labels
 from metaclean.io.surfaces import read_surface_run, write_surface_run
 from metaclean.io.tables import read_json
 from metaclean.io.timing import checked_tr, require_tr
+from metaclean.parallel import importing
 from metaclean.pipeline.cleaning import write_cleaned, write_cleaned_run
 from metaclean.pipeline.decomposing import ica_recipe, reuse_or_fit
 from metaclean.pipeline.full_run import run_record
@@ -38,9 +39,12 @@ def clean_every_space(job: Job, nthreads: int | None) -> None:
     t_r = _find_tr(job, bold)
     design = build_design(job.run, bold, t_r, settings)
     protect_edited_labels(files.ica_dir)
-    classifier = load_classifier(settings.model, settings.head)
 
-    with limit_threads(nthreads), staged_files(job.folder) as staging:
+    with (
+        limit_threads(nthreads),
+        importing(lambda: load_classifier(settings.model, settings.head)) as classifier,
+        staged_files(job.folder) as staging,
+    ):
         staged = names.RunFiles(staging, files.name)
         staged.ica_dir.mkdir()  # tells `recover` whose folder this is
         loaded = load_run(source.path, source.mask, t_r, design.dummy_scans)
@@ -50,7 +54,7 @@ def clean_every_space(job: Job, nthreads: int | None) -> None:
         )
         labelled = label_run(
             decomposition,
-            classifier,
+            classifier(),
             settings.head,
             settings.threshold,
             files.ica_dir,
