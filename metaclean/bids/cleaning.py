@@ -21,11 +21,10 @@ from metaclean.io.predictions import protect_edited_labels
 from metaclean.io.surfaces import read_surface_run, write_surface_run
 from metaclean.io.tables import read_json
 from metaclean.io.timing import checked_tr, require_tr
-from metaclean.parallel import importing
 from metaclean.pipeline.cleaning import write_cleaned, write_cleaned_run
 from metaclean.pipeline.decomposing import ica_recipe, reuse_or_fit
 from metaclean.pipeline.full_run import run_record
-from metaclean.pipeline.labelling import label_run, load_classifier
+from metaclean.pipeline.labelling import label_run, loading_classifier
 from metaclean.runtime import limit_threads, log
 
 SOURCE_DATASET = "preprocessed"
@@ -42,7 +41,7 @@ def clean_every_space(job: Job, nthreads: int | None) -> None:
 
     with (
         limit_threads(nthreads),
-        importing(lambda: load_classifier(settings.model, settings.head)) as classifier,
+        loading_classifier(settings.model, settings.head) as classifier,
         staged_files(job.folder) as staging,
     ):
         staged = names.RunFiles(staging, files.name)
