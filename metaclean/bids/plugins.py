@@ -14,7 +14,7 @@ from nipype.pipeline.plugins import MultiProcPlugin, SLURMPlugin
 from metaclean.bids.resources import Resources, granted_memory_gb
 from metaclean.errors import InputError
 
-_MAX_QUEUED_JOBS = 200  # the plugin asks squeue about each of them at every poll
+_MAX_QUEUED_JOBS = 200  # sites limit how many jobs one user may queue
 
 
 class _NoCrashFiles:
@@ -39,15 +39,33 @@ class _MultiProc(_NoCrashFiles, MultiProcPlugin):
 
 
 class _Slurm(_NoCrashFiles, SLURMPlugin):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._queued: set[str] = set()
+        self._asked: set[int] = set()
+
+    def _is_pending(self, taskid: int) -> bool:
+        """One squeue for each round of polling, where Nipype calls it for every job."""
+        if taskid in self._asked:
+            self._asked.clear()
+            command = ["squeue", "--noheader", "--all", "--format=%i", "--user", getpass.getuser()]
+            listing = subprocess.run(command, capture_output=True, text=True, check=False)
+            if listing.returncode == 0:  # a controller that does not answer has ended no job
+                self._queued = set(listing.stdout.split())
+        self._asked.add(taskid)
+        return str(taskid) in self._queued
+
     def _submit_batchtask(self, scriptfile: str, node: Any) -> int:
         try:
-            return super()._submit_batchtask(scriptfile, node)
+            taskid = super()._submit_batchtask(scriptfile, node)
         except (IndexError, RuntimeError) as error:  # Nipype drops sbatch's reason, so ask again
             words = shlex.split(node.plugin_args["sbatch_args"])
             trial = ["sbatch", "--test-only", *words, scriptfile]
             reason = subprocess.run(trial, capture_output=True, text=True, check=False).stderr
             cause = f"Slurm refused a job ({'; '.join(reason.splitlines())})"
             raise InputError("--sbatch-args", cause, "Check them, and your limits") from error
+        self._queued.add(str(taskid))
+        return taskid
 
     def close(self) -> None:
         if self.pending_tasks:  # we are stopping early, and their working folder will go
