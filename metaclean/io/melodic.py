@@ -122,7 +122,8 @@ def _require_image(ica_dir: Path, stem: str, in_feat: str | None = None) -> Path
 
 
 def _finite(image: ImageFile, mask: Mask) -> np.ndarray:
-    values = np.nan_to_num(image.read(mask), copy=False, posinf=0, neginf=0)
+    values = image.read(mask)
+    values[~np.isfinite(values)] = 0
     if not values.any():
         raise InputError(image.path, "it is empty inside the mask", "Run ICA again")
     return values

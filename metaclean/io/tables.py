@@ -208,7 +208,7 @@ def _is_numeric(cells: list[str]) -> bool:
 
 def _numbers(path: StrPath, line: int, cells: list[str]) -> list[float]:
     try:
-        return [parse_number(cell) for cell in cells]
+        return list(map(parse_number, cells))
     except ValueError as error:
         cell = next(cell for cell in cells if not _is_numeric([cell]))
         cause = f"line {line} has {cell[:40]!r} where a number belongs"
