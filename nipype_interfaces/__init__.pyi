@@ -1,11 +1,11 @@
+from .adaptation import Adapt as Adapt
 from .connectome import CompareCleaning as CompareCleaning
 from .connectome import Connectome as Connectome
 from .connectome import DynamicFingerprint as DynamicFingerprint
 from .connectome import Fingerprint as Fingerprint
 from .connectome import FnirsConnectome as FnirsConnectome
-from .denoise import MetaClean as MetaClean
-from .adaptation import Adapt as Adapt
 from .denoise import Clean as Clean
 from .denoise import Decompose as Decompose
 from .denoise import Label as Label
+from .denoise import MetaClean as MetaClean
 from .workflows import init_metaclean_wf as init_metaclean_wf

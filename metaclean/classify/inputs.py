@@ -9,6 +9,7 @@ import numpy as np
 from nibabel.orientations import io_orientation
 
 from metaclean.masking import tissue_level
+from metaclean.parallel import map_ordered
 from metaclean.structures import Decomposition, Grid
 
 GRID_SHAPE = (44, 52, 40)
@@ -103,8 +104,9 @@ def spatial_inputs(decomposition: Decomposition) -> tuple[np.ndarray, np.ndarray
     visible = np.clip(relative / _DARK, 0, 1)  # air and skull that a loose mask lets in fade out
     maps = np.empty((len(decomposition), 2, *GRID_SHAPE), np.float32)
     signs = np.ones(len(decomposition), np.float32)
-    for index, z in enumerate(decomposition.maps):
-        z = z * visible
+
+    def fill(index: int) -> None:
+        z = decomposition.maps[index] * visible
         smooth, peaks = resampled(z), resampled(np.maximum(np.abs(z) - _PEAK_Z, 0))
         values = smooth[inside]
         signs[index] = 1 if (values * values) @ values >= 0 else -1
@@ -112,6 +114,8 @@ def spatial_inputs(decomposition: Decomposition) -> tuple[np.ndarray, np.ndarray
         background = 1.4826 * np.median(np.abs(values[::3]))
         scale = signs[index] / (max(background, 0.25) if background > 0.05 else 1)
         maps[index] = np.arcsinh(smooth * np.float32(scale / 3)), np.arcsinh(peaks)
+
+    list(map_ordered(fill, range(len(decomposition))))
     return anatomy, maps, signs
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from metaclean.classify import SHIPPED_MODEL
 from metaclean.classify.network import Network
 from metaclean.errors import InputError, StrPath
 from metaclean.learning.loop import load_arrays, state_arrays
 from metaclean.learning.model_file import read_model, write_model
 
-SHIPPED_MODEL = Path(__file__).with_name("default.safetensors")
 KIND = "classifier"
 ARCHITECTURE = 1
 SHARED_HEAD = "shared"

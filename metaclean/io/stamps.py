@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+from metaclean.classify import SHIPPED_MODEL
 from metaclean.errors import StrPath
 
 _MAX_HASHED_BYTES = 16 * 2**20
@@ -28,4 +29,4 @@ def file_stamp(path: StrPath | None) -> str | None:
 
 def model_stamp(path: StrPath | None) -> str | None:
     """The stamp of a model's file, or of the shipped one, without importing torch."""
-    return file_stamp(path or Path(__file__).parents[1] / "classify" / "default.safetensors")
+    return file_stamp(path or SHIPPED_MODEL)

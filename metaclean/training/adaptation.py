@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from scipy.special import expit
 
+from metaclean.classify import SHIPPED_MODEL
 from metaclean.classify.inputs import network_inputs
-from metaclean.classify.model import SHIPPED_MODEL, Model, load_model, save_model
+from metaclean.classify.model import Model, load_model, save_model
 from metaclean.classify.novelty import extend_familiar
 from metaclean.classify.predict import predict
 from metaclean.errors import InputError, StrPath

@@ -9,8 +9,9 @@ import torch
 from safetensors.numpy import save_file
 
 import metaclean
+from metaclean.classify import SHIPPED_MODEL
 from metaclean.classify.inputs import network_inputs
-from metaclean.classify.model import SHIPPED_MODEL, load_model
+from metaclean.classify.model import load_model
 from metaclean.classify.predict import predict
 from metaclean.cli import main
 from metaclean.training import fitting

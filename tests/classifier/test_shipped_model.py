@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import metaclean
+from metaclean.classify import SHIPPED_MODEL
 from metaclean.classify.inputs import network_inputs
-from metaclean.classify.model import SHIPPED_MODEL, load_model
+from metaclean.classify.model import load_model
 from metaclean.classify.novelty import unfamiliar_traits
 from metaclean.classify.predict import predict
 from metaclean.structures import Grid, Mask
