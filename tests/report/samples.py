@@ -1,0 +1,44 @@
+import json
+import re
+from functools import cache
+
+import nibabel as nib
+import numpy as np
+
+from metaclean.pipeline.demo import write_simulated
+from metaclean.simulate.run import simulate_run
+
+SETTINGS = {"dim": 6, "mode": "aggressive", "highpass": 100, "dummy_scans": 2, "seed": 3}
+MARKUP = "a<img src=x onerror=fail()>&amp;'\"<!--<script> {{b}} $(c)"
+
+
+@cache
+def simulation():
+    return simulate_run(0, n_volumes=80, voxel_mm=7.0, n_networks=3, n_artefacts=3)
+
+
+def write_bold(folder, name):
+    write_simulated(folder / name, simulation().run)
+    steps = np.random.default_rng(0).normal(size=(80, 6)) * np.repeat([1e-4, 0.02], 3)
+    np.savetxt(folder / "motion.par", steps.cumsum(axis=0))
+    return folder / name, folder / "motion.par"
+
+
+def write_melodic(folder, n_components, x_step=-6.0):
+    """A folder as FSL leaves it. Every map has one source, in the left hemisphere."""
+    rng, shape = np.random.default_rng(0), (20, 24, 16)
+    affine = nib.affines.from_matvec(np.diag([x_step, 6, 6]), [-9.5 * x_step, -69, -45])
+    mm = nib.affines.apply_affine(affine, np.moveaxis(np.indices(shape), 0, -1))
+    mask = ((mm / [58, 70, 46]) ** 2).sum(axis=-1) < 1
+    source = 12 * np.exp(-((mm - [-33, 9, 3]) ** 2).sum(axis=-1) / 200)
+    maps = (0.2 * rng.normal(size=(*shape, n_components)) + source[..., None]) * mask[..., None]
+    folder.mkdir(parents=True)
+    for name, values in {"melodic_IC": maps, "mask": mask, "mean": 900.0 * mask}.items():
+        nib.Nifti1Image(values.astype("f4"), affine).to_filename(folder / f"{name}.nii")
+    np.savetxt(folder / "melodic_mix", rng.normal(size=(300, n_components)))
+    (folder / "log.txt").write_text("melodic --tr=2\n")
+    return folder
+
+
+def page_data(path):
+    return json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', path.read_text())[1])
