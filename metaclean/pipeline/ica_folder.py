@@ -118,7 +118,8 @@ class IcaFolder:
 
     def report(self) -> RunReport:
         """The folder as it is now."""
-        record, notes = self.record, []
+        record = self.record
+        notes: list[str] = []
         labelled = self._with_saved_labels(notes)
         cleaning = Cleaning.from_record(record) if record else None
         comparison = None

@@ -11,6 +11,7 @@ import metaclean
 from metaclean.cli import main
 from metaclean.io import names
 from metaclean.io.tables import read_table
+from tests.bids.trees import MNI, T1W, add_run
 from tests.report.samples import SETTINGS, page_data, write_melodic
 
 
@@ -116,3 +117,21 @@ def test_the_group_flags_outliers_and_spreads_labelling_over_people(first_run, t
     assert table.text("outlier_in")[3] == "mean_fd" and table.text("mean_fd")[5] == "n/a"
     assert "moved a lot" in table.text("warnings")[3]
     assert table.text("warnings")[8].startswith("failed")
+
+
+def test_corrections_reach_every_space_of_a_bids_run_and_its_group(tmp_path):
+    add_run(tmp_path / "fmriprep", spaces=(T1W, MNI))
+    command = ["bids", str(tmp_path / "fmriprep"), str(tmp_path / "out")]
+    assert main([*command, "participant", "--nprocs", "1"]) == 0
+    [ica_dir], [page] = (tmp_path.glob(f"out/sub-*/**/*.{ending}") for ending in ("ica", "html"))
+    before = {path: path.read_bytes() for path in ica_dir.parent.glob("*_bold.nii.gz")}
+    noise = sorted({1} ^ set(page_data(page)["applied"]))
+    (tmp_path / "mine.txt").write_text(str(noise))
+
+    record = metaclean.apply_corrections(ica_dir, tmp_path / "mine.txt")
+    assert record["noise_components"] == page_data(page)["applied"] == noise
+    assert [path.read_bytes() != old for path, old in before.items()] == [True, True]
+    assert page_data(metaclean.write_report(ica_dir))["applied"] == noise
+    assert main([*command, "group"]) == 0
+    table = read_table(tmp_path / "out" / "group_desc-metaclean_qc.tsv", ["outlier_in"])
+    assert table.text("corrected_components") == ["1"]
