@@ -100,15 +100,16 @@ def read_table(path: StrPath, required: Sequence[str], *alternatives: Sequence[s
     wanted = [set(map(column_key, names)) for names in (required, *alternatives)]
     head = "\n".join([line for line in text.split("\n") if line.strip()][:MAX_TITLE_ROWS])
     candidates = [
-        (len(cells), separator, cells)
+        ((separator == " ", line, -len(cells)), separator, cells)
         for separator in _SEPARATORS
-        for _, cells in _split(path, head, separator)
+        for line, cells in _split(path, head, separator)
         if any(names <= set(map(column_key, cells)) for names in wanted)
     ]
     if not candidates:
         cause = f"no header row names the columns {', '.join(required)}"
         raise InputError(path, cause, "Add one, with tabs or commas between the names")
-    _, separator, names = max(candidates, key=lambda candidate: candidate[0])
+    # Spaces come last, since a title or a cell of free text may hold a column's name as a word.
+    _, separator, names = min(candidates, key=lambda candidate: candidate[0])
     rows = _split(path, text, separator)
     body = rows[[cells for _, cells in rows].index(names) + 1 :]
     body = [(line, cells) for line, cells in body if cells != names]

@@ -192,6 +192,11 @@ def test_any_text_is_read_or_refused_but_never_crashes(scratch, text):
             assert error.subject == str(scratch)
 
 
+def test_a_columns_name_in_free_text_is_not_the_header(scratch):
+    text = "Every run of the pilot\nrun\tnote\na\tthis run, run, is very short\n"
+    assert read_table(write(scratch, text), ["run"]).text("run") == ["a"]
+
+
 def test_other_encodings_are_refused_by_name(scratch):
     scratch.write_text("[1, 2]", encoding="utf-16")
     with pytest.raises(InputError, match="Save it as UTF-8"):
