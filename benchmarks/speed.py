@@ -200,6 +200,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "interfaces": interfaces,
     "scaling": scaling,
     "hcp": partial(whole_runs, names=["hcp-size"], dim=200),
+    "report": partial(other_script, name="report.py"),
     "bids": partial(other_script, name="bids_overheads.py"),
     "connectome": partial(other_script, name="connectome_speed.py"),
     "encoders": partial(other_script, name="encoders_hcp.py"),
