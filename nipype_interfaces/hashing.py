@@ -1,7 +1,7 @@
 """Hashing what a node reads beyond the files that its inputs name."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +27,24 @@ class DeepHashInputSpec(ThreadedInputSpec):
     def also_reads(self) -> Iterable[Path | None]:
         return ()
 
+    def _each_call(self) -> Iterator["DeepHashInputSpec"]:
+        """A MapNode hashes one spec, in which it has made the iterated inputs into lists."""
+        spec, values = type(self)(), self.trait_get()
+        iterated = {
+            name: value
+            for name, value in values.items()
+            if isinstance(value, list)
+            and self.trait(name).trait_type is not spec.trait(name).trait_type
+        }
+        if not iterated:
+            yield self
+        for items in zip(*iterated.values(), strict=False):
+            yield spec.trait_setq(**values | dict(zip(iterated, items, strict=True)))
+
     def get_hashval(self, hash_method: str | None = None) -> tuple[list[Any], str]:
         described, digest = super().get_hashval(hash_method)
-        files = (path for path in self.also_reads() if path and path.is_file())
+        paths = (path for spec in self._each_call() for path in spec.also_reads())
+        files = (path for path in paths if path and path.is_file())
         stamps = [(path.name, file_stamp(path)) for path in files]
         stamps += [("metaclean", __version__), ("shipped model", model_stamp(None))]
         combined = hashlib.md5(f"{digest}{stamps}".encode(), usedforsecurity=False)

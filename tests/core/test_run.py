@@ -8,7 +8,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from nipype import Node
+from nipype import MapNode, Node
 
 import metaclean
 from nipype_interfaces import MetaClean
@@ -130,6 +130,19 @@ def test_the_node_gives_the_functions_result(sample, tmp_path):
     np.testing.assert_array_equal(load(outputs.out_file), load(direct.out_file))
     assert contents(Path(outputs.ica_dir)) == contents(direct.ica_dir)
     assert Path(outputs.labels_file).read_text() == direct.labels_file.read_text()
+
+
+def test_the_node_maps_over_runs_and_notices_their_sidecars(sample, tmp_path):
+    runs = [shutil.copy(sample.bold, tmp_path / f"{name}_bold.nii.gz") for name in "ab"]
+
+    def repetition_times():
+        node = MapNode(MetaClean(report=False), ["in_file"], "clean", base_dir=tmp_path)
+        node.inputs.in_file = runs
+        return [nib.load(path).header.get_zooms()[3] for path in node.run().outputs.out_file]
+
+    assert repetition_times() == pytest.approx([TR, TR])
+    write(tmp_path / "b_bold.json", '{"RepetitionTime": 2.5}')
+    assert repetition_times() == pytest.approx([TR, 2.5])
 
 
 def test_the_demo_comes_closer_to_the_truth(tmp_path):
