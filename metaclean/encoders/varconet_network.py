@@ -1,5 +1,7 @@
 """VarCoNet's network: instance norm, 1D CNN, Transformer, and a cosine connectome."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -40,8 +42,13 @@ class VarCoNetNetwork(nn.Module):
     Padding is known from ``lengths`` alone, so neither its amount nor its values change a result.
     """
 
+    whitener: Tensor  # mixes the regions before the convolution
+    reference: Tensor  # the training runs' mean correlation matrix
+
     def __init__(self, n_regions: int, settings: VarCoNetSettings) -> None:
         super().__init__()
+        self.register_buffer("whitener", torch.eye(n_regions))
+        self.register_buffer("reference", torch.eye(n_regions))
         use_cnn = settings.ablation != "no-cnn"
         self.kernel, self.stride = (settings.kernel, settings.stride) if use_cnn else (1, 1)
         self.convolution = nn.Conv1d(1, N_KERNELS, self.kernel, self.stride) if use_cnn else None
@@ -57,13 +64,13 @@ class VarCoNetNetwork(nn.Module):
 
     def tokens(self, series: Tensor, lengths: Tensor) -> Tensor:
         """Runs x tokens x regions, zero at each token that overlaps the padding."""
-        tokens = instance_norm(series, lengths)
+        tokens = instance_norm(series, lengths) @ self.whitener
         if self.convolution is not None:
             # The mean of the kernels' outputs is the output of their mean, at 1/16 of the cost.
             kernel = self.convolution.weight.mean((0, 1))
             taps = tokens.unfold(1, self.kernel, self.stride)
-            bias = sum(self.convolution.bias) / N_KERNELS
-            tokens = taps @ kernel + bias
+            bias = cast(Tensor, self.convolution.bias).mean()
+            tokens = (taps * kernel).sum(-1) + bias
         real = _real((lengths - self.kernel) // self.stride + 1, tokens.shape[1])
         if self.positions is not None:
             tokens = tokens + self.positions[: tokens.shape[1]]

@@ -1,0 +1,48 @@
+"""HFMCA: graph embeddings learned by maximal correlation between views of a connectome."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from metaclean.connectome.cohort import Cohort
+from metaclean.encoders.base import Encoder, passes
+from metaclean.encoders.graphs import Graph, connectivity_graph
+from metaclean.encoders.settings import HFMCASettings
+from metaclean.errors import InputError
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class HFMCA(HFMCASettings, Encoder):
+    """Features are ``width`` values for each region in turn, or their mean over regions."""
+
+    method: ClassVar[str] = "hfmca"
+    weight_decay: ClassVar[float] = 1e-6
+
+    def build_network(self, n_regions: int) -> nn.Module:
+        if find_spec("torch_geometric") is None:
+            remedy = "Run: pip install 'metaclean-fmri[graph]'"
+            raise InputError("hfmca", "needs torch-geometric", remedy)
+        from metaclean.encoders.hfmca_network import GraphTransformer
+
+        if self.width % self.heads or self.width <= self.position_width:
+            remedy = "Give a multiple of --heads that is above --position-width"
+            raise InputError("--width", f"got {self.width}", remedy)
+        return GraphTransformer(n_regions, self)
+
+    def _prepare(self, cohort: Cohort) -> list[Graph]:
+        return [connectivity_graph(series, self.walk_steps) for series in cohort.series]
+
+    def _objective(self, prepared: list[Graph]) -> nn.Module:
+        from metaclean.encoders.hfmca_network import Pretraining
+
+        return Pretraining(self.network_, self)
+
+    def _embed(self, prepared: list[Graph]) -> Tensor:
+        return self.network_(prepared)
+
+    def _finish(self, prepared: list[Graph]) -> None:
+        # Batch norm has only met augmented graphs, or none at all if there were no steps.
+        torch.optim.swa_utils.update_bn(([some] for some in passes(prepared)), self.network_)

@@ -1,0 +1,85 @@
+"""HFMCA's networks: a GPS graph transformer, and the two heads used only in pretraining."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import DenseGINConv, GPSConv
+
+from metaclean.encoders.graphs import Graph, augment
+from metaclean.encoders.losses import hfmca_loss
+from metaclean.encoders.settings import HFMCASettings
+
+
+class DenseGIN(DenseGINConv):
+    """GIN for GPSConv's flat list of nodes. At a tenth of all edges, a dense product is fastest."""
+
+    def forward(self, nodes: Tensor, adjacency: Tensor) -> Tensor:
+        return super().forward(nodes.unflatten(0, adjacency.shape[:2]), adjacency).flatten(0, 1)
+
+
+class GraphTransformer(nn.Module):
+    def __init__(self, n_regions: int, settings: HFMCASettings) -> None:
+        super().__init__()
+        width = settings.width
+        self.keeps_nodes = settings.readout == "nodes"
+        self.n_features = width * n_regions if self.keeps_nodes else width
+        self.features = nn.Linear(n_regions, width - settings.position_width)
+        self.positions = nn.Sequential(
+            nn.BatchNorm1d(settings.walk_steps),
+            nn.Linear(settings.walk_steps, settings.position_width),
+        )
+        self.layers = nn.ModuleList(
+            GPSConv(
+                width,
+                DenseGIN(
+                    nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
+                ),
+                settings.heads,
+                attn_kwargs={"dropout": settings.dropout},
+            )
+            for _ in range(settings.layers)
+        )
+
+    def forward(self, graphs: Sequence[Graph]) -> Tensor:
+        """Graphs x ``n_features``."""
+        device = self.features.weight.device
+        features, adjacency, walks = (
+            torch.as_tensor(np.stack([getattr(graph, name) for graph in graphs]), device=device)
+            for name in ("features", "adjacency", "walks")
+        )
+        parts = [self.features(features.flatten(0, 1)), self.positions(walks.flatten(0, 1))]
+        nodes, adjacency = torch.cat(parts, dim=1), adjacency.float()
+        owners = torch.arange(len(graphs), device=device).repeat_interleave(adjacency.shape[1])
+        for layer in self.layers:
+            nodes = layer(nodes, adjacency, owners)
+        nodes = nodes.unflatten(0, adjacency.shape[:2])
+        return nodes.flatten(1) if self.keeps_nodes else nodes.mean(1)
+
+
+class Pretraining(nn.Module):
+    """The low head sees one view of a graph, and the high head all of its views."""
+
+    def __init__(self, backbone: GraphTransformer, settings: HFMCASettings) -> None:
+        super().__init__()
+        width, size = backbone.n_features, settings.projection
+        self.backbone = backbone
+        self.low = nn.Sequential(
+            *(nn.Linear(width, size), nn.BatchNorm1d(size), nn.ReLU()),
+            *(nn.Linear(size, size), nn.BatchNorm1d(size), nn.ReLU()),
+            *(nn.Linear(size, size), nn.BatchNorm1d(size)),
+        )
+        self.each_view = nn.Sequential(nn.Linear(width, size), nn.ReLU(), nn.BatchNorm1d(size))
+        self.high = nn.Sequential(
+            *(nn.Linear(settings.views * size, size), nn.ReLU(), nn.BatchNorm1d(size)),
+            *(nn.Linear(size, size), nn.Sigmoid()),
+        )
+        self.n_views = settings.views
+
+    def forward(self, people: list[list[Graph]], rng: np.random.Generator) -> Tensor:
+        graphs = [runs[rng.integers(len(runs))] for runs in people]
+        views = self.backbone([augment(g, rng) for g in graphs for _ in range(self.n_views)])
+        low = self.low(views).unflatten(0, (len(graphs), self.n_views))
+        high = self.high(self.each_view(views).reshape(len(graphs), -1))
+        return hfmca_loss(low.transpose(0, 1), high)
