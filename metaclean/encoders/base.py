@@ -60,7 +60,10 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
     def _embed(self, prepared: list[Any]) -> Tensor:
         """Runs x features, with gradients."""
 
-    def _finish(self, prepared: list[Any]) -> None:
+    def _prepare_training(self, cohort: Cohort) -> list[Any]:
+        return self._prepare(cohort)
+
+    def _finish(self, cohort: Cohort) -> None:
         """Learn what depends on the trained weights."""
 
     def fit(
@@ -84,7 +87,7 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
         seed_everything(self.seed)
         self.network_ = self.build_network(len(cohort.regions)).to(device)
         self.head_: LinearHead | None = None
-        prepared = self._prepare(cohort)
+        prepared = self._prepare_training(cohort)
         objective = self._objective(prepared).to(device)
         self.provenance_ = Provenance.of(cohort)
         optimizer = torch.optim.Adam(objective.parameters(), weight_decay=self.weight_decay)
@@ -105,7 +108,7 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
             optimizer.step()
             if after_step:
                 after_step(step + 1)
-        self._finish(prepared)
+        self._finish(cohort)
         return self
 
     def transform(self, X: Runs) -> np.ndarray:

@@ -8,7 +8,8 @@ import numpy as np
 from metaclean.connectome.estimators import edge_matrix, edges, flat_regions, pearson, standardize
 
 DROP_RATE = 0.1
-N_WALKS, WALK_LENGTH = 1000, 10
+WALK_LENGTH = 10
+NODES_PER_WALK = 3  # with many more walks, every node is visited and nothing changes
 _MAX_CORRELATION = 0.9999  # Fisher's z of 1 is infinite
 
 
@@ -17,6 +18,7 @@ class Graph:
     features: np.ndarray  # nodes x nodes: each node's row of Fisher z values
     adjacency: np.ndarray  # nodes x nodes, boolean and symmetric
     walks: np.ndarray  # nodes x steps: the chance that a random walk is back at its start
+    present: np.ndarray  # false for the nodes that an augmentation has removed
 
 
 def connectivity_graph(series: np.ndarray, walk_steps: int) -> Graph:
@@ -30,9 +32,8 @@ def connectivity_graph(series: np.ndarray, walk_steps: int) -> Graph:
     chosen = np.zeros(len(z))
     chosen[possible[np.argsort(-z[possible])[: len(live) ** 2 // 20]]] = 1
     adjacency = edge_matrix(chosen) > 0
-    return Graph(
-        edge_matrix(z).astype(np.float32), adjacency, return_probabilities(adjacency, walk_steps)
-    )
+    walks = return_probabilities(adjacency, walk_steps)
+    return Graph(edge_matrix(z).astype(np.float32), adjacency, walks, np.ones(len(live), bool))
 
 
 def return_probabilities(adjacency: np.ndarray, n_steps: int) -> np.ndarray:
@@ -43,17 +44,17 @@ def return_probabilities(adjacency: np.ndarray, n_steps: int) -> np.ndarray:
 
 
 def _among(graph: Graph, nodes: np.ndarray) -> Graph:
-    return replace(graph, adjacency=graph.adjacency & nodes & nodes[:, None])
+    return replace(graph, adjacency=graph.adjacency & nodes & nodes[:, None], present=nodes)
 
 
 def sample_walks(graph: Graph, rng: np.random.Generator) -> Graph:
-    """Keep the edges among the nodes that random walks visit."""
+    """Keep the nodes that random walks visit."""
     degrees = graph.adjacency.sum(axis=1)
     firsts, neighbours = np.cumsum(degrees) - degrees, np.nonzero(graph.adjacency)[1]
     visited = np.zeros(len(degrees), dtype=bool)
-    walkers = rng.integers(len(degrees), size=N_WALKS)
-    walkers = walkers[degrees[walkers] > 0]
+    walkers = rng.integers(len(degrees), size=-(-len(degrees) // NODES_PER_WALK))
     visited[walkers] = True
+    walkers = walkers[degrees[walkers] > 0]
     for _ in range(WALK_LENGTH):
         walkers = neighbours[firsts[walkers] + rng.integers(degrees[walkers])]
         visited[walkers] = True
@@ -61,9 +62,9 @@ def sample_walks(graph: Graph, rng: np.random.Generator) -> Graph:
 
 
 def drop_nodes(graph: Graph, rng: np.random.Generator) -> Graph:
-    """A dropped node loses its edges and its features, but keeps its place."""
     kept = rng.random(len(graph.adjacency)) >= DROP_RATE
-    return replace(_among(graph, kept), features=graph.features * kept[:, None])
+    kept[rng.integers(len(kept))] = True  # an empty graph has no mean
+    return _among(graph, kept)
 
 
 def mask_features(graph: Graph, rng: np.random.Generator) -> Graph:

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from metaclean.connectome.cohort import Cohort
 from metaclean.encoders.base import Encoder, passes
 from metaclean.encoders.graphs import Graph, connectivity_graph
+from metaclean.encoders.segments import check_frames
 from metaclean.encoders.settings import HFMCASettings
 from metaclean.errors import InputError
+
+_LEAST_FRAMES = 5
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -33,9 +37,17 @@ class HFMCA(HFMCASettings, Encoder):
         return GraphTransformer(n_regions, self)
 
     def _prepare(self, cohort: Cohort) -> list[Graph]:
+        check_frames(cohort, _LEAST_FRAMES)
         return [connectivity_graph(series, self.walk_steps) for series in cohort.series]
 
-    def _objective(self, prepared: list[Graph]) -> nn.Module:
+    def _prepare_training(self, cohort: Cohort) -> list[list[Graph]]:
+        check_frames(cohort, self.parts * _LEAST_FRAMES)
+        return [
+            [connectivity_graph(part, self.walk_steps) for part in np.array_split(run, self.parts)]
+            for run in cohort.series
+        ]
+
+    def _objective(self, prepared: list[list[Graph]]) -> nn.Module:
         from metaclean.encoders.hfmca_network import Pretraining
 
         return Pretraining(self.network_, self)
@@ -43,6 +55,7 @@ class HFMCA(HFMCASettings, Encoder):
     def _embed(self, prepared: list[Graph]) -> Tensor:
         return self.network_(prepared)
 
-    def _finish(self, prepared: list[Graph]) -> None:
+    def _finish(self, cohort: Cohort) -> None:
         # Batch norm has only met augmented graphs, or none at all if there were no steps.
-        torch.optim.swa_utils.update_bn(([some] for some in passes(prepared)), self.network_)
+        batches = ([graphs] for graphs in passes(self._prepare(cohort)))
+        torch.optim.swa_utils.update_bn(batches, self.network_)

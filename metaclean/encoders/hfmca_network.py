@@ -15,8 +15,13 @@ from metaclean.encoders.settings import HFMCASettings
 class DenseGIN(DenseGINConv):
     """GIN for GPSConv's flat list of nodes. At a tenth of all edges, a dense product is fastest."""
 
-    def forward(self, nodes: Tensor, adjacency: Tensor) -> Tensor:
-        return super().forward(nodes.unflatten(0, adjacency.shape[:2]), adjacency).flatten(0, 1)
+    def forward(self, nodes: Tensor, adjacency: Tensor, present: Tensor) -> Tensor:
+        return super().forward(_in_place(nodes, present), adjacency)[present]
+
+
+def _in_place(nodes: Tensor, present: Tensor) -> Tensor:
+    """A flat list of nodes as graphs x regions x values, with zeros for the absent."""
+    return nodes.new_zeros(*present.shape, nodes.shape[1]).index_put((present,), nodes)
 
 
 class GraphTransformer(nn.Module):
@@ -45,17 +50,16 @@ class GraphTransformer(nn.Module):
     def forward(self, graphs: Sequence[Graph]) -> Tensor:
         """Graphs x ``n_features``."""
         device = self.features.weight.device
-        features, adjacency, walks = (
+        features, adjacency, walks, present = (
             torch.as_tensor(np.stack([getattr(graph, name) for graph in graphs]), device=device)
-            for name in ("features", "adjacency", "walks")
+            for name in ("features", "adjacency", "walks", "present")
         )
-        parts = [self.features(features.flatten(0, 1)), self.positions(walks.flatten(0, 1))]
-        nodes, adjacency = torch.cat(parts, dim=1), adjacency.float()
-        owners = torch.arange(len(graphs), device=device).repeat_interleave(adjacency.shape[1])
+        nodes = torch.cat([self.features(features)[present], self.positions(walks[present])], 1)
+        adjacency, owners = adjacency.float(), present.nonzero()[:, 0]
         for layer in self.layers:
-            nodes = layer(nodes, adjacency, owners)
-        nodes = nodes.unflatten(0, adjacency.shape[:2])
-        return nodes.flatten(1) if self.keeps_nodes else nodes.mean(1)
+            nodes = layer(nodes, adjacency, owners, present=present)
+        nodes = _in_place(nodes, present)
+        return nodes.flatten(1) if self.keeps_nodes else nodes.sum(1) / present.sum(1, keepdim=True)
 
 
 class Pretraining(nn.Module):
@@ -77,9 +81,14 @@ class Pretraining(nn.Module):
         )
         self.n_views = settings.views
 
-    def forward(self, people: list[list[Graph]], rng: np.random.Generator) -> Tensor:
-        graphs = [runs[rng.integers(len(runs))] for runs in people]
-        views = self.backbone([augment(g, rng) for g in graphs for _ in range(self.n_views)])
-        low = self.low(views).unflatten(0, (len(graphs), self.n_views))
-        high = self.high(self.each_view(views).reshape(len(graphs), -1))
+    def forward(self, people: list[list[list[Graph]]], rng: np.random.Generator) -> Tensor:
+        """``people`` holds each person's runs, and a run the graphs of its parts."""
+        graphs = []
+        for runs in people:
+            parts = runs[rng.integers(len(runs))]
+            order = np.resize(rng.permutation(len(parts)), self.n_views)
+            graphs += [augment(parts[part], rng) for part in order]
+        views = self.backbone(graphs)
+        low = self.low(views).unflatten(0, (len(people), self.n_views))
+        high = self.high(self.each_view(views).reshape(len(people), -1))
         return hfmca_loss(low.transpose(0, 1), high)

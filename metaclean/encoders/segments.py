@@ -7,6 +7,7 @@ import numpy as np
 from scipy import signal
 
 from metaclean.connectome.cohort import Cohort
+from metaclean.errors import InputError
 
 
 def resample(series: np.ndarray, tr: float, new_tr: float) -> np.ndarray:
@@ -40,6 +41,15 @@ def pad(segments: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 def durations(cohort: Cohort) -> np.ndarray:
     """Each run's length in seconds."""
     return np.array([len(series) for series in cohort.series]) * cohort.trs
+
+
+def check_frames(cohort: Cohort, least: int | np.ndarray) -> None:
+    """Refuse a run with fewer frames than ``least``, which may differ between runs."""
+    for row, needed in enumerate(np.broadcast_to(least, len(cohort))):
+        if len(cohort.series[row]) < needed:
+            cause = f"{cohort.describe(row)} gives {len(cohort.series[row])} time points"
+            remedy = f"Give at least {needed:.0f}, or leave it out"
+            raise InputError(cohort.source, cause, remedy)
 
 
 def crop(cohort: Cohort, seconds: float | np.ndarray, position: float) -> Cohort:

@@ -84,18 +84,19 @@ class VarCoNetSettings(Settings):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class HFMCASettings(Settings):
-    steps: int = _steps(100)
-    batch_size: int = _batch_size(64)
+    steps: int = _steps(150)
+    batch_size: int = _batch_size(32)
     learning_rate: float = _learning_rate(3e-3)
     layers: int = _setting(1, "GPS layers", 1, 24)
     heads: int = _setting(1, "attention heads", 1, 64)
     dropout: float = _setting(0.0, "dropout of the attention weights", 0, 0.9)
-    width: int = _setting(32, "values for each node", 4, 4096)
+    width: int = _setting(64, "values for each node", 4, 4096)
     position_width: int = _setting(4, "how many of them encode random walks", 1, 1024)
     walk_steps: int = _setting(16, "steps of the random-walk encoding", 1, 256)
     projection: int = _setting(32, "outputs of each head", 1, 8192)
-    views: int = _setting(3, "augmented views of each graph", 2, 32)
-    readout: str = _setting("nodes", "keep each node's values, or their mean", "nodes", "mean")
+    views: int = _setting(2, "augmented views of each graph", 2, 32)
+    parts: int = _setting(2, "views come from this many stretches of a run", 1, 32)
+    readout: str = _setting("mean", "average over the nodes, or keep each", "mean", "nodes")
 
 
 METHODS: dict[str, type[Settings]] = {"varconet": VarCoNetSettings, "hfmca": HFMCASettings}
@@ -129,7 +130,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "walk_steps": 60,
             "projection": 2048,
             "views": 9,
-            "readout": "mean",
+            "parts": 1,
         },
     },
 }

@@ -13,7 +13,7 @@ from metaclean.connectome.estimators import edges, flat_regions, pearson, standa
 from metaclean.connectome.spd import map_eigenvalues, to_tangent
 from metaclean.encoders.base import Encoder
 from metaclean.encoders.losses import simclr_loss
-from metaclean.encoders.segments import pad, random_segment, resample
+from metaclean.encoders.segments import check_frames, pad, random_segment, resample
 from metaclean.encoders.settings import VarCoNetSettings
 from metaclean.encoders.varconet_network import VarCoNetNetwork, cosine_connectome, upper_triangle
 from metaclean.errors import InputError
@@ -51,14 +51,11 @@ class VarCoNet(VarCoNetSettings, Encoder):
     def _prepare(self, cohort: Cohort) -> list[np.ndarray]:
         if not (cohort.trs > 0).all():
             raise InputError("t_r", "the repetition time is not known", "Give it in seconds")
-        prepared = []
-        for row, (series, tr) in enumerate(zip(cohort.series, cohort.trs, strict=True)):
-            prepared.append(resample(standardize(series).astype(np.float32), tr, self.common_tr))
-            if len(prepared[-1]) < self._least_frames:
-                cause = f"{cohort.describe(row)} gives only {len(series) * tr:g} s"
-                remedy = f"Give at least {self._least_frames * self.common_tr:g} s"
-                raise InputError(cohort.source, cause, remedy)
-        return prepared
+        check_frames(cohort, np.ceil(self._least_frames * self.common_tr / cohort.trs))
+        return [
+            resample(standardize(series).astype(np.float32), tr, self.common_tr)
+            for series, tr in zip(cohort.series, cohort.trs, strict=True)
+        ]
 
     def _objective(self, prepared: list[np.ndarray]) -> nn.Module:
         mean = sum(map(pearson, prepared)) / len(prepared)
