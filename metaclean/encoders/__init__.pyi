@@ -1,3 +1,8 @@
+from .commands import apply_encoder as apply_encoder
+from .commands import evaluate_encoder as evaluate_encoder
+from .commands import fit_encoder as fit_encoder
+from .commands import probe_encoder as probe_encoder
+from .commands import tune_encoder as tune_encoder
 from .hfmca import HFMCA as HFMCA
 from .models import embed_cohort as embed_cohort
 from .models import load_encoder as load_encoder

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from metaclean.connectome.cohort import Cohort
-from metaclean.encoders.fine_tuning import LinearHead, fine_tune
+from metaclean.encoders.fine_tuning import Labels, LinearHead, fine_tune
 from metaclean.encoders.provenance import Provenance, digests
 from metaclean.encoders.settings import Settings
 from metaclean.errors import InputError, StrPath
@@ -42,6 +42,7 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
     device: str = "cpu"
 
     method: ClassVar[str]
+    gives_connectome: ClassVar[bool]  # whether the features are a matrix's edges
     weight_decay: ClassVar[float] = 0.0
 
     @abstractmethod
@@ -71,7 +72,7 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
         X: Runs,
         y: object = None,
         *,
-        groups: Sequence[object] | None = None,
+        groups: Labels | None = None,
         checkpoint: StrPath | None = None,
         after_step: Callable[[int], None] | None = None,
     ) -> Self:
@@ -115,9 +116,7 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
         """Runs x features. A run's features do not depend on the other runs given."""
         return self._features(self._prepare(self.align(X)))
 
-    def fine_tune(
-        self, X: Runs, y: Sequence[object], *, groups: Sequence[object] | None = None
-    ) -> Self:
+    def fine_tune(self, X: Runs, y: Labels, *, groups: Labels | None = None) -> Self:
         """A copy whose network is trained further, with a linear head, to predict ``y``."""
         self.settings()
         cohort, tuned = self.align(X, groups), copy.deepcopy(self)
@@ -128,8 +127,7 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
 
         frozen = tuned._network_features(prepared)
         tuned.head_ = fine_tune(tuned.network_, embed, frozen, cohort, y, self, self.seed)
-        seen = self.provenance_.seen | digests(cohort)
-        tuned.provenance_ = replace(self.provenance_, seen=seen)
+        tuned.remember(cohort)
         return tuned
 
     def predict_proba(self, X: Runs) -> np.ndarray:
@@ -139,12 +137,16 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
             raise InputError("the encoder", "has no classifier", "Call fine_tune first")
         return self.head_.probabilities(self._network_features(prepared))
 
-    def align(self, X: Runs, groups: Sequence[object] | None = None) -> Cohort:
+    def align(self, X: Runs, groups: Labels | None = None) -> Cohort:
         """``X`` as a cohort with the training runs' regions. Another atlas is refused."""
         check_is_fitted(self, "provenance_")
         cohort = self.provenance_.align(self._as_cohort(X, groups))
         self.provenance_.check_unnamed(cohort)
         return cohort
+
+    def remember(self, cohort: Cohort) -> None:
+        """Count these people as seen, so that no score is ever taken from them."""
+        self.provenance_ = replace(self.provenance_, seen=self.provenance_.seen | digests(cohort))
 
     def _features(self, prepared: list[Any]) -> np.ndarray:
         return self._network_features(prepared)
@@ -154,7 +156,7 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
         with torch.no_grad():
             return np.concatenate([self._embed(some).cpu().numpy() for some in passes(prepared)])
 
-    def _as_cohort(self, X: Runs, groups: Sequence[object] | None) -> Cohort:
+    def _as_cohort(self, X: Runs, groups: Labels | None) -> Cohort:
         if isinstance(X, Cohort):
             return X
         series = tuple(np.asarray(run, dtype=float) for run in X)

@@ -15,7 +15,9 @@ from metaclean.encoders.settings import Settings
 from metaclean.errors import InputError
 from metaclean.learning.loop import load_arrays, set_cosine_rate, state_arrays, training_steps
 
-_VALIDATION_FOLDS = 7  # one of them, about 15% of the people, chooses the step to keep
+Labels = Sequence[object] | np.ndarray
+
+VALIDATION_FOLDS = 7  # one of them, about 15% of the people, chooses the step to keep
 _N_VALIDATIONS = 10
 
 
@@ -35,7 +37,7 @@ def fine_tune(
     embed: Callable[[Sequence[int]], Tensor],
     frozen: np.ndarray,
     cohort: Cohort,
-    labels: Sequence[object],
+    labels: Labels,
     settings: Settings,
     seed: int,
 ) -> LinearHead:
@@ -46,9 +48,9 @@ def fine_tune(
     if len(labels) != len(cohort):
         raise InputError("y", f"has {len(labels)} values for {len(cohort)} runs", "Give one each")
     people = np.array(cohort.participant_ids)
-    check_class_sizes(np.asarray(labels), people, _VALIDATION_FOLDS, cohort.source)
+    check_class_sizes(np.asarray(labels), people, VALIDATION_FOLDS, cohort.source)
     classes, codes = np.unique(np.asarray(labels), return_inverse=True)
-    splitter = StratifiedGroupKFold(_VALIDATION_FOLDS, shuffle=True, random_state=seed)
+    splitter = StratifiedGroupKFold(VALIDATION_FOLDS, shuffle=True, random_state=seed)
     train, validation = next(splitter.split(codes, codes, people))
 
     # Starting from the frozen probe keeps a random head's gradients from undoing the pretraining.

@@ -21,13 +21,23 @@ class Graph:
     present: np.ndarray  # false for the nodes that an augmentation has removed
 
 
+def framewise_pearson(series: np.ndarray) -> np.ndarray:
+    """Pearson's matrix after each frame is standardised across the regions that have signal.
+
+    That removes the global signal, and stops a few large frames from deciding the result.
+    """
+    live = ~flat_regions(series)
+    frames = np.zeros(series.shape)
+    if live.any():
+        # Regions are standardised before frames are, so that their units do not matter.
+        frames[:, live] = standardize(standardize(series[:, live]).T).T
+    return pearson(frames)
+
+
 def connectivity_graph(series: np.ndarray, walk_steps: int) -> Graph:
     """The graph of the strongest tenth of a run's correlations, by signed value."""
     live = ~flat_regions(series)
-    frames = np.zeros(series.shape)
-    # Regions are standardised before frames are, so that their units do not matter.
-    frames[:, live] = standardize(standardize(series[:, live]).T).T
-    z = np.arctanh(edges(pearson(frames)).clip(-_MAX_CORRELATION, _MAX_CORRELATION))
+    z = np.arctanh(edges(framewise_pearson(series)).clip(-_MAX_CORRELATION, _MAX_CORRELATION))
     possible = np.flatnonzero(edges(np.outer(live, live)))
     chosen = np.zeros(len(z))
     chosen[possible[np.argsort(-z[possible])[: len(live) ** 2 // 20]]] = 1

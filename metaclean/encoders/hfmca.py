@@ -23,6 +23,7 @@ class HFMCA(HFMCASettings, Encoder):
     """Features are ``width`` values for each region in turn, or their mean over regions."""
 
     method: ClassVar[str] = "hfmca"
+    gives_connectome: ClassVar[bool] = False
     weight_decay: ClassVar[float] = 1e-6
 
     def build_network(self, n_regions: int) -> nn.Module:

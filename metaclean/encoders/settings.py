@@ -7,6 +7,7 @@ from typing import Any
 from metaclean.errors import InputError
 
 ABLATIONS = ("none", "no-cnn", "no-transformer", "fixed-crops")
+SCHEMES = ("k-fold", "leave-site-out")
 CONTROLS = ("untrained", "fine-tuned", "supervised")
 
 
@@ -65,35 +66,35 @@ class Settings:
 class VarCoNetSettings(Settings):
     steps: int = _steps(100)
     batch_size: int = _batch_size(32)
-    learning_rate: float = _learning_rate(1e-3)
-    temperature: float = _setting(0.054, "of the contrastive loss", 1e-3, 10)
-    layers: int = _setting(1, "Transformer layers", 1, 24)
+    learning_rate: float = _learning_rate(5e-4)
+    temperature: float = _setting(0.02, "of the contrastive loss", 1e-3, 10)
+    layers: int = _setting(1, "attention layers", 1, 24)
     heads: int = _setting(1, "attention heads", 1, 64)
     feedforward: int = _setting(256, "width of the Transformer's perceptron", 1, 16384)
-    dropout: float = _setting(0.0, "dropout in the Transformer", 0, 0.9)
+    dropout: float = _setting(0.0, "dropout rate", 0, 0.9)
     kernel: int = _setting(4, "frames under the convolution", 1, 64)
     stride: int = _setting(2, "frames between tokens", 1, 64)
     common_tr: float = _setting(1.5, "seconds; every run is resampled to it", 0.1, 10)
     min_frames: int = _setting(40, "shortest training segment", 4, 5000)
     max_frames: int = _setting(120, "longest training segment", 4, 5000)
     pairs: str = _setting("person", "what a pair of segments shares", "person", "run")
-    whitening: float = _setting(0.5, "how far the group's correlations are removed first", 0, 1)
+    whitening: float = _setting(0.3, "how far the group's correlations are removed first", 0, 1)
     tangent_share: float = _setting(0.0, "weight of tangent space in the connectome", 0, 1)
     ablation: str = _setting("none", "a part to leave out", *ABLATIONS)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class HFMCASettings(Settings):
-    steps: int = _steps(150)
-    batch_size: int = _batch_size(32)
+    steps: int = _steps(120)
+    batch_size: int = _batch_size(64)
     learning_rate: float = _learning_rate(3e-3)
-    layers: int = _setting(1, "GPS layers", 1, 24)
+    layers: int = _setting(1, "attention layers", 1, 24)
     heads: int = _setting(1, "attention heads", 1, 64)
-    dropout: float = _setting(0.0, "dropout of the attention weights", 0, 0.9)
+    dropout: float = _setting(0.0, "dropout rate", 0, 0.9)
     width: int = _setting(64, "values for each node", 4, 4096)
     position_width: int = _setting(4, "how many of them encode random walks", 1, 1024)
     walk_steps: int = _setting(16, "steps of the random-walk encoding", 1, 256)
-    projection: int = _setting(32, "outputs of each head", 1, 8192)
+    projection: int = _setting(16, "outputs of each head", 1, 8192)
     views: int = _setting(2, "augmented views of each graph", 2, 32)
     parts: int = _setting(2, "views come from this many stretches of a run", 1, 32)
     readout: str = _setting("mean", "average over the nodes, or keep each", "mean", "nodes")
@@ -109,6 +110,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "steps": 1500,
             "batch_size": 64,
             "learning_rate": 2.375e-4,
+            "temperature": 0.054,
             "feedforward": 2048,
             "dropout": 0.1,
             "kernel": 8,

@@ -33,6 +33,7 @@ class VarCoNet(VarCoNetSettings, Encoder):
     """
 
     method: ClassVar[str] = "varconet"
+    gives_connectome: ClassVar[bool] = True
 
     def build_network(self, n_regions: int) -> VarCoNetNetwork:
         if n_regions % self.heads:
