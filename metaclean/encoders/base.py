@@ -86,7 +86,7 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
         if len(people) < 2:
             raise InputError(cohort.source, "holds one person", "Give runs of 2 or more people")
         seed_everything(self.seed)
-        self.network_ = self.build_network(len(cohort.regions)).to(device)
+        self.network_: Any = self.build_network(len(cohort.regions)).to(device)
         self.head_: LinearHead | None = None
         prepared = self._prepare_training(cohort)
         objective = self._objective(prepared).to(device)

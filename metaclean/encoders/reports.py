@@ -75,7 +75,7 @@ def _draw_variation(path: Path, results: Mapping[str, Evaluation], connectome: b
         for name, result in results.items():
             field.scatter(result.variation.within, result.variation.between, **dots)
             icc = result.variation.icc
-            spread.hist(icc, 50, (-0.25, 1), density=True, histtype="step", label=name)
+            spread.hist(icc, 50, range=(-0.25, 1), density=True, histtype="step", label=name)
         field.set(xlabel="variance within people", ylabel="variance between people")
         spread.set(xlabel="ICC", ylabel="density of features")
         spread.legend()

@@ -2,7 +2,7 @@
 
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 from metaclean.errors import InputError
 
@@ -20,7 +20,7 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _check(setting: Field, value: Any) -> None:
+def _checked(setting: Field, value: Any) -> Any:
     allowed = setting.metadata["allowed"]
     if setting.type is str:
         valid, remedy = value in allowed, f"Choose from {', '.join(allowed)}"
@@ -30,6 +30,7 @@ def _check(setting: Field, value: Any) -> None:
         remedy = f"Give a {noun} from {allowed[0]:g} to {allowed[1]:g}"
     if not valid:
         raise InputError(flag(setting.name), f"got {value!r}", remedy)
+    return cast(type, setting.type)(value)
 
 
 def _steps(default: int) -> Any:
@@ -56,10 +57,8 @@ class Settings:
 
     def settings(self) -> dict[str, Any]:
         """The checked values, as plain Python types."""
-        own = [setting for setting in fields(self) if setting.metadata]
-        for setting in own:
-            _check(setting, getattr(self, setting.name))
-        return {s.name: type(s.default)(getattr(self, s.name)) for s in own}
+        own = (setting for setting in fields(self) if setting.metadata)
+        return {setting.name: _checked(setting, getattr(self, setting.name)) for setting in own}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

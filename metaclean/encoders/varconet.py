@@ -63,8 +63,8 @@ class VarCoNet(VarCoNetSettings, Encoder):
         reference = (1 - _REFERENCE_RIDGE) * mean + _REFERENCE_RIDGE * np.eye(prepared[0].shape[1])
         share = self.whitening
         whitener = map_eigenvalues(lambda values: (1 - share + share * values) ** -0.5, reference)
-        self.network_.get_buffer("reference").copy_(torch.as_tensor(reference))
-        self.network_.get_buffer("whitener").copy_(torch.as_tensor(whitener))
+        self.network_.reference.copy_(torch.as_tensor(reference))
+        self.network_.whitener.copy_(torch.as_tensor(whitener))
         return _Contrast(self.network_, self)
 
     def _embed(self, prepared: list[np.ndarray]) -> Tensor:
@@ -81,7 +81,7 @@ class VarCoNet(VarCoNetSettings, Encoder):
         learned = self._network_features(prepared)
         if not self.tangent_share:
             return learned
-        reference = self.network_.get_buffer("reference").cpu().numpy().astype(float)
+        reference = self.network_.reference.cpu().numpy().astype(float)
         tangent = np.array([_tangent_edges(run, reference) for run in prepared])
         return blend(learned, tangent, self.tangent_share)
 
@@ -101,8 +101,8 @@ def _tangent_edges(series: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return edges(to_tangent(shrunk[None], reference)[0] * np.outer(live, live))
 
 
-def _batch(segments: Sequence[np.ndarray], network: nn.Module) -> list[Tensor]:
-    device = network.get_buffer("whitener").device
+def _batch(segments: Sequence[np.ndarray], network: VarCoNetNetwork) -> list[Tensor]:
+    device = network.whitener.device
     return [torch.as_tensor(array, device=device) for array in pad(segments)]
 
 
@@ -110,7 +110,7 @@ def segment_pair(
     runs: Sequence[np.ndarray], settings: VarCoNetSettings, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """Two views of one person."""
-    first, second = (runs[row] for row in np.resize(rng.permutation(len(runs)), 2))
+    first, second = (runs[row] for row in np.resize(rng.permutation(len(runs)), 2).tolist())
     if settings.ablation == "fixed-crops":
         run = first[: settings.max_frames]
         length = round(_FIXED_CROP_SHARE * len(run))
@@ -120,7 +120,7 @@ def segment_pair(
 
 
 class _Contrast(nn.Module):
-    def __init__(self, network: nn.Module, settings: VarCoNetSettings) -> None:
+    def __init__(self, network: VarCoNetNetwork, settings: VarCoNetSettings) -> None:
         super().__init__()
         self.network, self.settings = network, settings
 
