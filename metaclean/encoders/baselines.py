@@ -10,6 +10,7 @@ from metaclean.connectome.estimators import Connectivity, edges, pearson, shrunk
 from metaclean.connectome.matching import Method
 from metaclean.connectome.spd import map_eigenvalues
 from metaclean.encoders.graphs import framewise_pearson
+from metaclean.encoders.segments import spread_sample
 
 Extractor = Callable[[Cohort], np.ndarray]  # gives runs x features
 
@@ -31,7 +32,7 @@ def identification_baselines() -> dict[str, Extractor]:
 
 def probe_baselines(train: Cohort) -> dict[str, Extractor]:
     """The tangent space is at the log-Euclidean mean of ``train`` alone."""
-    sample = train.series[:: -(-len(train) // _MAX_REFERENCE_RUNS)]
+    sample = spread_sample(train, _MAX_REFERENCE_RUNS).series
     logs = map_eigenvalues(np.log, np.array([shrunk_correlation(series) for series in sample]))
     tangent = Connectivity("tangent", map_eigenvalues(np.exp, logs.mean(axis=0)))
     return {

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from metaclean.connectome.estimators import edge_matrix, edges, flat_regions, pearson, standardize
+from metaclean.connectome.estimators import flat_regions, pearson, standardize
 
 DROP_RATE = 0.1
 WALK_LENGTH = 10
@@ -37,20 +37,21 @@ def framewise_pearson(series: np.ndarray) -> np.ndarray:
 def connectivity_graph(series: np.ndarray, walk_steps: int) -> Graph:
     """The graph of the strongest tenth of a run's correlations, by signed value."""
     live = ~flat_regions(series)
-    z = np.arctanh(edges(framewise_pearson(series)).clip(-_MAX_CORRELATION, _MAX_CORRELATION))
-    possible = np.flatnonzero(edges(np.outer(live, live)))
-    chosen = np.zeros(len(z))
-    chosen[possible[np.argsort(-z[possible])[: len(live) ** 2 // 20]]] = 1
-    adjacency = edge_matrix(chosen) > 0
+    z = np.arctanh(framewise_pearson(series).clip(-_MAX_CORRELATION, _MAX_CORRELATION))
+    np.fill_diagonal(z, 0)
+    possible = np.flatnonzero(np.triu(np.outer(live, live), 1))
+    upper = np.zeros(z.shape, dtype=bool)
+    upper.flat[possible[np.argsort(-z.flat[possible])[: z.size // 20]]] = True
+    adjacency = upper | upper.T
     walks = return_probabilities(adjacency, walk_steps)
-    return Graph(edge_matrix(z).astype(np.float32), adjacency, walks, np.ones(len(live), bool))
+    return Graph(z.astype(np.float32), adjacency, walks, np.ones(len(live), bool))
 
 
 def return_probabilities(adjacency: np.ndarray, n_steps: int) -> np.ndarray:
     """The diagonals of ``(D^-1 A)^k`` for k = 1..n_steps, from one eigendecomposition."""
     scale = adjacency.sum(axis=1).clip(1) ** -0.5
     values, vectors = np.linalg.eigh(adjacency * np.outer(scale, scale))
-    return (vectors**2 @ values[:, None] ** np.arange(1, n_steps + 1)).astype(np.float32)
+    return (vectors**2 @ np.vander(values, n_steps + 1, increasing=True)[:, 1:]).astype(np.float32)
 
 
 def _among(graph: Graph, nodes: np.ndarray) -> Graph:

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 from metaclean.connectome.cohort import Cohort
 from metaclean.encoders.base import Encoder, passes
 from metaclean.encoders.graphs import Graph, connectivity_graph
-from metaclean.encoders.segments import check_frames
+from metaclean.encoders.segments import check_frames, spread_sample
 from metaclean.encoders.settings import HFMCASettings
 from metaclean.errors import InputError
 
 _LEAST_FRAMES = 5
+_NORM_RUNS = 256
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -58,5 +59,5 @@ class HFMCA(HFMCASettings, Encoder):
 
     def _finish(self, cohort: Cohort) -> None:
         # Batch norm has only met augmented graphs, or none at all if there were no steps.
-        batches = ([graphs] for graphs in passes(self._prepare(cohort)))
+        batches = ([graphs] for graphs in passes(self._prepare(spread_sample(cohort, _NORM_RUNS))))
         torch.optim.swa_utils.update_bn(batches, self.network_)

@@ -18,11 +18,13 @@ _SITE_PRIOR_RUNS = 3  # a small site's mean is drawn towards the overall one
 class LinearClassifier:
     weights: np.ndarray  # classes x features
     biases: np.ndarray
-    site_offsets: dict[str, np.ndarray]  # a site that was not in training has none
+    site_biases: dict[str, np.ndarray]  # a site that was not in training has none
 
     def probabilities(self, features: np.ndarray, sites: np.ndarray | None = None) -> np.ndarray:
-        centred = _subtract(features, sites, self.site_offsets)
-        return softmax((centred @ self.weights.T + self.biases).astype(float), axis=1)
+        logits = (features @ self.weights.T + self.biases).astype(float)
+        for site, biases in self.site_biases.items():
+            logits[sites == site] += biases
+        return softmax(logits, axis=1)
 
 
 def fit_linear(
@@ -39,8 +41,9 @@ def fit_linear(
         if len(set(codes[train])) < len(set(codes)):
             continue
         train_sites, test_sites = (None, None) if sites is None else (sites[train], sites[test])
+        held_back = features[test]
         for i, model in enumerate(_path(features[train], codes[train], train_sites, _STRENGTHS)):
-            probabilities = model.probabilities(features[test], test_sites)
+            probabilities = model.probabilities(held_back, test_sites)
             losses[i] += cross_entropy(probabilities, codes[test]) * len(test)
     return next(_path(features, codes, sites, _STRENGTHS[[losses.argmin()]]))
 
@@ -57,7 +60,7 @@ def _path(
     for site in () if sites is None else set(sites) - {""}:
         own = centred[sites == site]
         offsets[site] = own.sum(axis=0) / (len(own) + _SITE_PRIOR_RUNS)
-    centred = _subtract(centred, sites, offsets)
+        centred[sites == site] = own - offsets[site]
     scale = float(np.linalg.norm(centred)) / len(centred) ** 0.5 or 1.0
     centred /= scale
     model = LogisticRegression(warm_start=True, max_iter=1000)
@@ -67,15 +70,5 @@ def _path(
         biases = model.intercept_ - weights @ mean
         if len(weights) == 1:  # two classes share one row, which is their difference
             weights, biases = (np.concatenate([-one, one]) / 2 for one in (weights, biases))
-        yield LinearClassifier(weights, biases, offsets)
-
-
-def _subtract(
-    features: np.ndarray, sites: np.ndarray | None, offsets: dict[str, np.ndarray]
-) -> np.ndarray:
-    if not offsets:
-        return features
-    centred = features.copy()
-    for site, offset in offsets.items():
-        centred[sites == site] -= offset
-    return centred
+        site_biases = {site: -(weights @ offset) for site, offset in offsets.items()}
+        yield LinearClassifier(weights, biases, site_biases)

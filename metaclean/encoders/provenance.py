@@ -9,6 +9,7 @@ import numpy as np
 from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.estimators import edges, pearson, standardize
 from metaclean.connectome.identification import correlate_rows
+from metaclean.encoders.segments import spread_sample
 from metaclean.errors import InputError
 from metaclean.io.tables import column_key
 
@@ -38,8 +39,8 @@ def _are_named(regions: Sequence[str]) -> bool:
 
 
 def _sample_edges(cohort: Cohort) -> np.ndarray:
-    every = -(-len(cohort) // _MAX_RUNS_TO_JUDGE)
-    return np.array([edges(pearson(series)) for series in cohort.series[::every]])
+    sample = spread_sample(cohort, _MAX_RUNS_TO_JUDGE)
+    return np.array([edges(pearson(series)) for series in sample.series])
 
 
 @dataclass(frozen=True)

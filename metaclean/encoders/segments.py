@@ -38,6 +38,11 @@ def pad(segments: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return padded, lengths
 
 
+def spread_sample(cohort: Cohort, most: int) -> Cohort:
+    """At most ``most`` runs, from all parts of the table."""
+    return cohort.select(range(0, len(cohort), -(-len(cohort) // most)))
+
+
 def durations(cohort: Cohort) -> np.ndarray:
     """Each run's length in seconds."""
     return np.array([len(series) for series in cohort.series]) * cohort.trs
