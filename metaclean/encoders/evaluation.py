@@ -74,5 +74,7 @@ def evaluate(
             own[window] = np.mean([identify(one).identification_rate for one in similarities])
         shortest = features[seconds[0]]
         variations += [Variation.of(shortest[pair.first], shortest[pair.second]) for pair in pairs]
-    within, between = np.mean([(one.within, one.between) for one in variations], axis=0)
+    within, between = np.mean(
+        [(one.within, one.between) for one in variations], axis=0, dtype=float
+    )
     return Evaluation(rates, Variation(within, between))
