@@ -101,12 +101,8 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
             set_cosine_rate(optimizer, self.learning_rate, step, self.steps, WARM_UP_SHARE)
             # People are drawn, not runs: nobody may be their own negative.
             batch = rng.permutation(len(people))[: self.batch_size]
-            loss = objective.train()([[prepared[row] for row in people[i]] for i in batch], rng)
-            if not loss.isfinite():
-                raise InputError("--learning-rate", "training diverged", "Give a lower rate")
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+            runs = [[prepared[row] for row in people[person]] for person in batch]
+            _descend(objective, optimizer, runs, rng)
             if after_step:
                 after_step(step + 1)
         self._finish(cohort)
@@ -185,6 +181,23 @@ def passes(prepared: list[Any]) -> Iterator[list[Any]]:
     """A few runs at a time, which bounds the memory used."""
     for start in range(0, len(prepared), _RUNS_PER_PASS):
         yield prepared[start : start + _RUNS_PER_PASS]
+
+
+def _descend(
+    objective: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    runs: list[list[Any]],
+    rng: np.random.Generator,
+) -> None:
+    optimizer.zero_grad()
+    try:
+        loss = objective.train()(runs, rng)
+        loss.backward()
+    except torch.OutOfMemoryError as error:
+        raise InputError("--batch-size", "the GPU ran out of memory", "Give a lower one") from error
+    if not loss.isfinite():
+        raise InputError("--learning-rate", "training diverged", "Give a lower rate")
+    optimizer.step()
 
 
 def _checksum(cohort: Cohort) -> str:

@@ -38,6 +38,7 @@ from metaclean.learning.model_file import check_model_output
 from metaclean.runtime import limit_threads, log, progress
 
 MAX_MATRIX_ENTRIES = 10**9  # runs x regions^2
+MAX_SEED = 2**32 - 1  # scikit-learn's limit
 MAX_WINDOWS = 100
 PAPER_SECONDS = (120.0, 300.0, 480.0)
 _FINE_TUNING_SETTINGS = frozenset({"tuning_steps", "tuning_rate", "batch_size"})
@@ -256,6 +257,8 @@ def _encoder(
     device: str,
     settings: dict[str, Any],
 ) -> Encoder:
+    if not 0 <= seed <= MAX_SEED:
+        raise InputError("--seed", f"got {seed}", f"Give 0 to {MAX_SEED}")
     if model:
         encoder = load_encoder(model, device)
         other_method = method not in (None, encoder.method)
@@ -282,7 +285,8 @@ def _untestable(encoder: Encoder, cohort: Cohort) -> np.ndarray:
         remedy = "Give other people, under other ids"
         raise InputError(cohort.source, "the model was trained on everyone here", remedy)
     if seen.any():
-        log.warning("%d runs are not tested: the model was trained on those people", seen.sum())
+        message = "%d runs are not tested: the model was trained on those ids or those data"
+        log.warning(message, seen.sum())
     return seen
 
 

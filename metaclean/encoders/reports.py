@@ -92,10 +92,13 @@ def _draw_variation(path: Path, results: Mapping[str, Evaluation], connectome: b
 def write_trials(folder: Path, trials: Sequence[dict[str, Any]]) -> None:
     write_rows(folder / "trials.tsv", trials)
     names = [name for name in trials[0] if name not in ("objective", "best_step")]
+    objectives = [trial["objective"] for trial in trials]
     with panels(folder / "trials.png", columns=len(names), size=(2.4, 3.0)) as grid:
         for axes, name in zip(grid, names, strict=True):
-            axes.plot([one[name] for one in trials], [one["objective"] for one in trials], "o")
-            axes.set(xlabel=name, xscale="log" if isinstance(trials[0][name], float) else "linear")
+            values = [trial[name] for trial in trials]
+            on_log_scale = isinstance(values[0], float)
+            axes.plot(np.log10(values) if on_log_scale else values, objectives, "o")
+            axes.set_xlabel(f"log10 {name}" if on_log_scale else name)
         grid[0].set_ylabel("objective")
 
 
@@ -123,7 +126,7 @@ def write_probe(folder: Path, result: ProbeResult, cohort: Cohort, labels: np.nd
 
 def _write_connections(folder: Path, result: ProbeResult, regions: Sequence[str]) -> None:
     ends, rows = np.transpose(np.triu_indices(len(regions), 1)), []
-    with panels(folder / "connections.png", len(result.importance), size=(5.6, 5.8)) as grid:
+    with panels(folder / "connections.png", len(result.importance), size=(6.0, 6.2)) as grid:
         for axes, (name, weights) in zip(grid, result.importance.items(), strict=True):
             top = np.argsort(-np.abs(weights))[:N_CONNECTIONS]
             rows += [
@@ -143,12 +146,12 @@ def _draw_chords(axes: Axes, ends: np.ndarray, weights: np.ndarray, regions: Seq
     for region, point, angle in zip(shown, points, degrees, strict=True):
         left = point.real < 0
         axes.text(
-            *(1.04 * point.real, 1.04 * point.imag, regions[region][-30:]),
+            *(1.04 * point.real, 1.04 * point.imag, regions[region][-32:]),
             rotation=angle - 180 * left,
             rotation_mode="anchor",
             horizontalalignment="right" if left else "left",
             verticalalignment="center",
-            fontsize=7,
+            fontsize=6.5,
         )
     along = np.linspace(0, 1, 30)
     widths = 3 * np.abs(weights) / (np.abs(weights).max() or 1)
@@ -158,5 +161,5 @@ def _draw_chords(axes: Axes, ends: np.ndarray, weights: np.ndarray, regions: Seq
         curve = (1 - along) ** 2 * start + along**2 * end
         colour = "tab:red" if weight > 0 else "tab:blue"
         axes.plot(curve.real, curve.imag, color=colour, linewidth=width, alpha=0.8)
-    axes.set(xlim=(-2, 2), ylim=(-2, 2), aspect="equal")
+    axes.set(xlim=(-2.7, 2.7), ylim=(-2.7, 2.7), aspect="equal")
     axes.set_axis_off()

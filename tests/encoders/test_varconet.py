@@ -154,6 +154,12 @@ def test_impossible_settings_are_named(settings, message):
         small(**settings).fit(make_cohort(4))
 
 
+def test_a_diverged_training_gives_no_model(monkeypatch):
+    monkeypatch.setattr(varconet, "simclr_loss", lambda first, *_: first.sum() * np.nan)
+    with pytest.raises(InputError, match="training diverged"):
+        small().fit(make_cohort(4))
+
+
 def test_no_tr_is_assumed():
     with pytest.raises(InputError, match="t_r"):
         small().fit(make_cohort(4).series)
