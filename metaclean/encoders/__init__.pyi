@@ -1,0 +1,11 @@
+from .commands import apply_encoder as apply_encoder
+from .commands import evaluate_encoder as evaluate_encoder
+from .commands import fit_encoder as fit_encoder
+from .commands import probe_encoder as probe_encoder
+from .commands import tune_encoder as tune_encoder
+from .hfmca import HFMCA as HFMCA
+from .models import embed_cohort as embed_cohort
+from .models import load_encoder as load_encoder
+from .models import make_encoder as make_encoder
+from .models import save_encoder as save_encoder
+from .varconet import VarCoNet as VarCoNet
