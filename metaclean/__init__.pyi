@@ -1,16 +1,3 @@
-from .errors import InputError as InputError
-from .io.melodic import read_decomposition as read_decomposition
-from .pipeline.cleaning import clean_run as clean_run
-from .pipeline.decomposing import decompose as decompose
-from .pipeline.demo import demo as demo
-from .pipeline.full_run import run as run
-from .pipeline.group_report import report_group as report_group
-from .pipeline.labelling import label as label
-from .pipeline.reporting import write_report as write_report
-from .pipeline.reviewing import apply_corrections as apply_corrections
-from .pipeline.reviewing import review as review
-
-__version__: str
 from .bids.fmriprep import Fmriprep as Fmriprep
 from .bids.group import summarise_dataset as summarise_dataset
 from .bids.participant import clean_dataset as clean_dataset
@@ -22,10 +9,32 @@ from .connectome.dynamic.analysis import dynamic_fingerprint as dynamic_fingerpr
 from .connectome.extraction import extract_connectome as extract_connectome
 from .connectome.fingerprints import fingerprint as fingerprint
 from .connectome.fnirs.extraction import fnirs_connectome as fnirs_connectome
+from .encoders import HFMCA as HFMCA
+from .encoders import VarCoNet as VarCoNet
+from .encoders import apply_encoder as apply_encoder
+from .encoders import evaluate_encoder as evaluate_encoder
+from .encoders import fit_encoder as fit_encoder
+from .encoders import load_encoder as load_encoder
+from .encoders import probe_encoder as probe_encoder
+from .encoders import save_encoder as save_encoder
+from .encoders import tune_encoder as tune_encoder
+from .errors import InputError as InputError
+from .io.melodic import read_decomposition as read_decomposition
 from .io.memory import estimate_run_memory_gb as estimate_run_memory_gb
+from .pipeline.cleaning import clean_run as clean_run
+from .pipeline.decomposing import decompose as decompose
+from .pipeline.demo import demo as demo
 from .pipeline.fix import fix as fix
 from .pipeline.fix import fix_apply as fix_apply
 from .pipeline.fix import fix_classify as fix_classify
+from .pipeline.full_run import run as run
+from .pipeline.group_report import report_group as report_group
+from .pipeline.labelling import label as label
+from .pipeline.reporting import write_report as write_report
+from .pipeline.reviewing import apply_corrections as apply_corrections
+from .pipeline.reviewing import review as review
 from .training.adaptation import adapt as adapt
 from .training.evaluation import evaluate as evaluate
 from .training.train import train as train
+
+__version__: str

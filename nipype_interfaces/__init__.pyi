@@ -8,4 +8,9 @@ from .denoise import Clean as Clean
 from .denoise import Decompose as Decompose
 from .denoise import Label as Label
 from .denoise import MetaClean as MetaClean
+from .encoders import ApplyEncoder as ApplyEncoder
+from .encoders import EvaluateEncoder as EvaluateEncoder
+from .encoders import FitEncoder as FitEncoder
+from .encoders import ProbeEncoder as ProbeEncoder
+from .encoders import TuneEncoder as TuneEncoder
 from .workflows import init_metaclean_wf as init_metaclean_wf
