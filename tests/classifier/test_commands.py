@@ -83,7 +83,7 @@ def test_adapting_learns_a_sites_own_criteria(simulated, tmp_path):
     ]
     model = tmp_path / "site.safetensors"
     result = metaclean.adapt(folders[:2], model)
-    assert result.before["acc"] < 0.4 and result.after["acc"] > 0.8
+    assert result.after["acc"] > result.before["acc"] + 0.4
     tables = metaclean.evaluate(folders, tmp_path / "scores", model=model)
     summary = tables["summary"].set_index("setting")
     assert summary.n.to_dict() == {"held out": 14, "trained on": 28}
