@@ -8,7 +8,7 @@ from metaclean.cli._options import Commands, add_command, add_output, add_shared
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "compare", "tell from connectomes whether cleaning helped", run)
+    parser = add_command(commands, "compare", "Tell from connectomes whether cleaning helped.", run)
     parser.add_argument("before", type=Path, metavar="BEFORE", help=COHORT_HELP)
     parser.add_argument("after", type=Path, metavar="AFTER", help="the same runs, cleaned")
     add_output(parser, "OUT", "folder for summary.json, tables and figures")

@@ -8,7 +8,9 @@ from metaclean.cli._options import Commands, add_command, add_output, add_shared
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "connectome", "region time series and their matrix", run)
+    parser = add_command(
+        commands, "connectome", "Extract region time series and their matrix.", run
+    )
     parser.add_argument("bold", type=Path, metavar="BOLD", help="a cleaned NIfTI or CIFTI run")
     add_output(parser, "OUT", "folder for the tables and the picture")
     parser.add_argument(

@@ -8,7 +8,7 @@ from metaclean.cli._options import Commands, add_command, add_output, add_shared
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "dynamic", "find the time scales of people's fingerprints", run)
+    parser = add_command(commands, "dynamic", "Find the time scales of people's fingerprints.", run)
     parser.add_argument("table", type=Path, metavar="TABLE", help=COHORT_HELP)
     add_output(parser, "OUT", "folder for summary.json, tables and figures")
     parser.add_argument(

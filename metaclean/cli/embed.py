@@ -13,7 +13,7 @@ from metaclean.encoders.settings import CONTROLS, METHODS, PRESETS, SCHEMES, fla
 
 
 def register(commands: Commands) -> None:
-    summary = "train and use learned connectomes: VarCoNet and HFMCA"
+    summary = "Train and use learned connectomes: VarCoNet and HFMCA."
     parser = commands.add_parser("embed", help=summary, description=summary)
     actions = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 

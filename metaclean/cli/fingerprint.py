@@ -8,7 +8,7 @@ from metaclean.cli._options import Commands, add_command, add_output, add_shared
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "fingerprint", "identify people by their connectomes", run)
+    parser = add_command(commands, "fingerprint", "Identify people by their connectomes.", run)
     parser.add_argument(
         "table", type=Path, nargs="+", metavar="TABLE", help=f"{COHORT_HELP}; several are combined"
     )

@@ -14,7 +14,9 @@ _NUMBERS = (
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "fnirs", "HbO, HbR and HbT connectomes from SNIRF files", run)
+    parser = add_command(
+        commands, "fnirs", "Make HbO, HbR and HbT connectomes from SNIRF files.", run
+    )
     parser.add_argument(
         "source",
         type=Path,
