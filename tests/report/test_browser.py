@@ -25,7 +25,8 @@ WARM_PIXELS = """(canvas) => {
 def open_review(page, url):
     page.goto(url)
     page.wait_for_selector("[data-shown]")
-    page.keyboard.press("n")  # from the top of the page, a key only brings the components up
+    if page.locator("#review").bounding_box()["y"] >= page.viewport_size["height"] / 2:
+        page.keyboard.press("n")  # while they are out of view, a key only brings the components up
     assert page.is_disabled("#undo")
 
 
