@@ -120,8 +120,9 @@ def _variant_jobs(
     def make(key: str) -> Labelled:
         return decompose_variant(*source(), np.random.default_rng(int(key, 16)))
 
+    entry_keys = [_entry_key(entry) for entry in entries]
     for index in range(count):
-        key = digest([_entry_key(entry) for entry in entries], index)
+        key = digest(entry_keys, index)
         origin = replace(first.origin, name=f"{first.origin.name} variant {index + 1}")
         yield partial(_cached, folder, origin, key, True, partial(make, key))
 

@@ -77,7 +77,7 @@ class Workshop:
         for recipe in recipes:
             self._fit(recipe)
 
-    def _fit(self, recipe: Recipe) -> Model:
+    def _fit(self, recipe: Recipe) -> Path:
         path = self._file(recipe)
         if not path.is_file():
             corpus = Corpus(recipe.runs, recipe.target, self.device)
@@ -88,14 +88,14 @@ class Workshop:
                 network = Network(len(corpus.head_names))
                 pretrain(network.to(self.device), *arguments)
             else:
-                [network] = self._fit(replace(recipe, stages="A")).members
+                [network] = load_model(self._fit(replace(recipe, stages="A"))).members
                 seed_everything(recipe.seed)
                 meta_train(network.to(self.device), *arguments, decoupled=recipe.stages == "A+B+C")
             has_labels = recipe.target and corpus.labelled[recipe.target]
             head = recipe.target if recipe.target and has_labels else SHARED_HEAD
             save_model(path, Model([network], corpus.head_names, head))
             checkpoint.path.unlink(missing_ok=True)
-        return load_model(path)
+        return path
 
 
 def open_workshop(folder: Path, device: str, jobs: int) -> Workshop:
