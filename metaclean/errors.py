@@ -14,3 +14,8 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.cause}. {self.remedy}."
+
+
+def refuse_negative(option: str, value: int | None) -> None:
+    if value is not None and value < 0:
+        raise InputError(option, f"got {value}", "Give 0 or more")

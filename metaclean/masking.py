@@ -17,13 +17,18 @@ def tissue_level(intensities: np.ndarray) -> float:
     return float(ordered[np.searchsorted(mass, mass[-1] / 2)])
 
 
+def has_anatomy(mean: np.ndarray) -> bool:
+    """False for the mean image of demeaned data."""
+    return bool(-mean.min() < 0.5 * mean.max())
+
+
 def brain_mask(mean: np.ndarray, grid: Grid) -> Mask:
     """Bright, connected tissue plus a margin, since the brain's edge is where motion shows.
 
     An image that is already skull-stripped or demeaned keeps all of its non-zero voxels.
     """
     present = mean != 0
-    if -mean.min() >= 0.5 * mean.max():
+    if not has_anatomy(mean):
         return Mask(grid, present)
     bright = mean > 0.35 * tissue_level(mean[present])
     largest_brain = _MAX_BRAIN_ML * 1000 / grid.voxel_mm.prod()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from nibabel.orientations import io_orientation
 
-from metaclean.masking import tissue_level
+from metaclean.masking import has_anatomy, tissue_level
 from metaclean.parallel import map_ordered
 from metaclean.structures import Decomposition, Grid
 
@@ -80,7 +80,7 @@ def _soft_brain(decomposition: Decomposition) -> tuple[np.ndarray, np.ndarray]:
     Taking the edge from the intensity makes a loose mask look like a tight one.
     """
     mean = decomposition.mean
-    if -mean.min() >= 0.5 * mean.max():  # demeaned data shows no anatomy
+    if not has_anatomy(mean):  # demeaned data shows no anatomy
         return np.ones_like(mean), np.ones_like(mean)
     relative = np.clip(mean / tissue_level(mean), 0, 2)
     return np.clip((relative - _DARK) / (_BRIGHT - _DARK), 0, 1), relative

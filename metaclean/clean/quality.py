@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from metaclean.masking import tissue_level
+from metaclean.masking import has_anatomy, tissue_level
 from metaclean.structures import Decomposition, Mask
 
 MAX_SAMPLED_VOXELS = 20_000
@@ -42,11 +42,6 @@ class Comparison:
     series: tuple[np.ndarray, np.ndarray]
     before: Quality
     after: Quality
-
-
-def has_anatomy(mean: np.ndarray) -> bool:
-    """False for the mean image of demeaned data."""
-    return bool(-mean.min() < 0.5 * mean.max())
 
 
 def brain_tissue(decomposition: Decomposition) -> Mask:

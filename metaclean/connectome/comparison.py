@@ -17,7 +17,7 @@ from metaclean.connectome.pairing import all_pairs, repeated_rows, same_runs, us
 from metaclean.connectome.quality import Change
 from metaclean.connectome.regions import cohort_regions
 from metaclean.connectome.scoring import iself_and_iothers, score_cohort
-from metaclean.errors import InputError, StrPath
+from metaclean.errors import InputError, StrPath, refuse_negative
 from metaclean.io.tables import column_key
 from metaclean.runtime import limit_threads, log
 
@@ -43,8 +43,7 @@ def compare_cleaning(
     Each is a table as for ``fingerprint``, or a ``bids`` output folder. Motion comes from a
     ``mean_fd`` column in either, and distance from the x, y and z of ``regions``.
     """
-    if seed < 0:
-        raise InputError("--seed", f"got {seed}", "Give 0 or more")
+    refuse_negative("--seed", seed)
     listed = same_runs([read_cohort(source, atlas) for source in (before, after)])
     cohorts = _same_regions(listed)
     centres = cohort_regions(listed[1], cohorts[1].regions, regions).centres

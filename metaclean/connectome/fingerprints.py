@@ -20,7 +20,7 @@ from metaclean.connectome.pairing import (
     usable_regions,
 )
 from metaclean.connectome.scoring import score_cohort
-from metaclean.errors import InputError, StrPath
+from metaclean.errors import InputError, StrPath, refuse_negative
 from metaclean.runtime import limit_threads, log
 
 MAX_DRAWS = 10_000
@@ -98,8 +98,7 @@ def _check_options(
 ) -> None:
     if not 0 <= draws <= MAX_DRAWS:
         raise InputError("--draws", f"got {draws}", f"Give 0 to {MAX_DRAWS:,}")
-    if seed < 0:
-        raise InputError("--seed", f"got {seed}", "Give 0 or more")
+    refuse_negative("--seed", seed)
     if counts and not draws:
         raise InputError("--region-counts", "it sets the sizes of the draws", "Add --draws")
     if model and (has_kind or counts):

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaclean.errors import InputError, StrPath
+from metaclean.errors import InputError, StrPath, refuse_negative
 from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
 from metaclean.io.images import ImageFile, open_image, read_mask
 from metaclean.io.timing import require_tr
-from metaclean.masking import brain_mask
+from metaclean.masking import brain_mask, has_anatomy
 from metaclean.runtime import log
 from metaclean.structures import Mask, Run
 
@@ -42,8 +42,7 @@ def open_bold(path: StrPath) -> ImageFile:
 def find_dummy_scans(bold: ImageFile, dummy_scans: int | None) -> int:
     if dummy_scans is None:
         dummy_scans = _marked_dummy_scans(bold)
-    if dummy_scans < 0:
-        raise InputError("--dummy-scans", f"got {dummy_scans}", "Give 0 or more")
+    refuse_negative("--dummy-scans", dummy_scans)
     if bold.n_volumes - dummy_scans < MIN_VOLUMES:
         cause = f"only {bold.n_volumes} volumes, of which {dummy_scans} are dummy scans"
         raise InputError(bold.path, cause, f"ICA needs at least {MIN_VOLUMES} steady volumes")
@@ -125,7 +124,7 @@ def read_brain_mask(path: StrPath, bold: ImageFile) -> Mask:
     """Read a mask, and refuse one that shares the run's grid but lies beside the brain."""
     mask = read_mask(path, bold)
     preview = np.nan_to_num(_first_volumes_mean(bold, 0), posinf=0, neginf=0)
-    is_magnitude = -preview.min() < 0.5 * preview.max()  # demeaned data has no bright brain
+    is_magnitude = has_anatomy(preview)  # demeaned data has no bright brain
     if is_magnitude and preview[mask.volume].mean() < _MIN_BRAIN_BRIGHTNESS * preview.mean():
         cause = f"the mask lies on the background of {bold.path}, not on the brain"
         raise InputError(path, cause, "Give this run's own mask, or leave --mask out")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from metaclean.errors import InputError
+from metaclean.errors import InputError, refuse_negative
 from metaclean.learning.model_file import read_model, write_model
 from metaclean.runtime import log, progress
 
@@ -33,8 +33,7 @@ def resolve_device(name: str) -> torch.device:
 
 def seed_everything(*keys: int) -> np.random.Generator:
     """Seed torch from ``keys`` and return a numpy generator seeded from them too."""
-    if min(keys) < 0:
-        raise InputError("--seed", f"got {min(keys)}", "Give 0 or more")
+    refuse_negative("--seed", min(keys))
     rng = np.random.default_rng(keys)
     torch.manual_seed(int(rng.integers(2**63)))
     return rng

@@ -10,7 +10,7 @@ import numpy as np
 from metaclean import __version__
 from metaclean.clean.regression import Block, NoiseModel, Regression, build_noise_model
 from metaclean.clean.regressors import cosine_drifts, expand_motion
-from metaclean.errors import InputError, StrPath
+from metaclean.errors import InputError, StrPath, refuse_negative
 from metaclean.io.atomic import refuse_overwrite
 from metaclean.io.bold import LoadedRun, open_bold, read_brain_mask
 from metaclean.io.images import ImageFile, check_image_name, write_image
@@ -79,8 +79,7 @@ def align_mixing(
     mixing: np.ndarray, bold: ImageFile, dummy_scans: int | None, source: Path
 ) -> tuple[np.ndarray, int]:
     """Give ``mixing`` one row per volume, and count the leading volumes to keep out of the fit."""
-    if dummy_scans is not None and dummy_scans < 0:
-        raise InputError("--dummy-scans", f"got {dummy_scans}", "Give 0 or more")
+    refuse_negative("--dummy-scans", dummy_scans)
     missing = bold.n_volumes - len(mixing)
     if missing and missing != dummy_scans:
         cause = f"has {len(mixing)} time points, but {bold.path} has {bold.n_volumes} volumes"

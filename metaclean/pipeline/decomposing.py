@@ -5,7 +5,7 @@ from typing import Any
 
 from isal import isal_zlib
 
-from metaclean.errors import InputError, StrPath
+from metaclean.errors import InputError, StrPath, refuse_negative
 from metaclean.ica.pica import probabilistic_ica
 from metaclean.io import names
 from metaclean.io.atomic import refuse_overwrite, staged_files
@@ -52,8 +52,7 @@ def ica_recipe(loaded: LoadedRun, dim: int, seed: int, engine: str) -> dict[str,
     """Everything that a decomposition depends on."""
     if engine not in ENGINES:
         raise InputError("--engine", f"got {engine!r}", f"Give {' or '.join(ENGINES)}")
-    if seed < 0:
-        raise InputError("--seed", f"got {seed}", "Give 0 or more")
+    refuse_negative("--seed", seed)
     run = loaded.run
     checksum = 0
     for array in (run.mask.grid.affine, run.mask.index, run.series):

@@ -7,7 +7,7 @@ import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
 from metaclean.classify.gradcam import GradCam
-from metaclean.clean.quality import has_anatomy
+from metaclean.masking import has_anatomy
 from metaclean.report.packing import pack, pack_scaled
 from metaclean.structures import Decomposition, Mask
 

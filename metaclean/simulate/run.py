@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaclean.clean.regressors import standardise
-from metaclean.errors import InputError
+from metaclean.errors import refuse_negative
 from metaclean.simulate.head import simulate_head
 from metaclean.simulate.sources import ARTEFACTS, network_map, slow_course
 from metaclean.structures import Run
@@ -40,8 +40,7 @@ def simulate_run(
     n_networks: int = 10,
     n_artefacts: int = 16,
 ) -> Simulation:
-    if seed < 0:
-        raise InputError("--seed", f"got {seed}", "Give 0 or more")
+    refuse_negative("--seed", seed)
     rng = np.random.default_rng(seed)
     head = simulate_head(rng, voxel_mm)
     kinds = ["network"] * n_networks + [

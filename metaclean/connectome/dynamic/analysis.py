@@ -26,7 +26,7 @@ from metaclean.connectome.pairing import (
     usable_regions,
 )
 from metaclean.connectome.regions import cohort_regions
-from metaclean.errors import InputError, StrPath
+from metaclean.errors import InputError, StrPath, refuse_negative
 from metaclean.runtime import limit_threads, log, progress
 
 PAPER_WINDOWS = (7.2, 36.0, 72.0, 144.0, 288.0, 576.0)
@@ -104,8 +104,7 @@ def _check_options(step: float, permutations: int, seed: int, lacks_atlas: bool)
         raise InputError("--step", f"got {step:g}", "Give a length in seconds")
     if not 1 <= permutations <= MAX_PERMUTATIONS:
         raise InputError("--permutations", f"got {permutations}", f"Give 1 to {MAX_PERMUTATIONS:,}")
-    if seed < 0:
-        raise InputError("--seed", f"got {seed}", "Give 0 or more")
+    refuse_negative("--seed", seed)
     if lacks_atlas:
         raise InputError("--neurosynth", "decoding needs the regions' voxels", "Add --atlas-file")
 
