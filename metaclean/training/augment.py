@@ -45,8 +45,8 @@ def _blurred(volumes: Tensor) -> Tensor:
     return _along_axes(volumes, *map(kernel, GRID_SHAPE))
 
 
-def _warp(volumes: Tensor, mode: str) -> Tensor:
-    """Turn, stretch, shift, bend and mirror."""
+def _warp(volumes: Tensor) -> Tensor:
+    """Turn, stretch, shift, bend and mirror. Nearest neighbours keep the maps sharp."""
     dice, device = _Dice(volumes), volumes.device
     pitch, roll, yaw = 0.16 * dice.normal(), 0.06 * dice.normal(), 0.06 * dice.normal()
     zero = torch.zeros_like(pitch)
@@ -58,35 +58,47 @@ def _warp(volumes: Tensor, mode: str) -> Tensor:
     axes = [torch.linspace(-1, 1, 5, device=device) * (n - 1) / 2 * GRID_MM for n in GRID_SHAPE]
     lattice = torch.stack(torch.meshgrid(*axes, indexing="ij")).flatten(1)
     moved = (turn * stretch[:, None]) @ lattice + 4 * dice.normal(3, 1) + 2.5 * dice.normal(3, 125)
-    points = _interpolated((moved / lattice[:, -1:]).flip(1).unflatten(2, (5, 5, 5)))
-    return F.grid_sample(volumes, points.movedim(1, -1), mode, align_corners=True)
+    # Indexing is four times as fast as grid_sample. What lies outside reads a border of zeros.
+    points = _interpolated(((moved + lattice[:, -1:]) / GRID_MM + 1).unflatten(2, (5, 5, 5)))
+    index = torch.zeros_like(points[:, :1])
+    for along_axis, size in zip(points.round_().split(1, 1), GRID_SHAPE, strict=True):
+        index.mul_(size + 2).add_(along_axis.clamp_(0, size + 1))
+    sources = index.long().flatten(2).expand(-1, volumes.shape[1], -1)
+    return F.pad(volumes, [1] * 6).flatten(2).gather(2, sources).view_as(volumes)
 
 
-def augment_volumes(volumes: Tensor) -> Tensor:
-    """``volumes`` is (n, 4, x, y, z): map, peaks, brain, mean. They come back channels-last."""
-    # A third is interpolated and blurred; the rest stays as sharp as inputs are in use.
-    n_soft = len(volumes) // 3
-    soft, sharp = _warp(volumes[:n_soft], "bilinear"), _warp(volumes[n_soft:], "nearest")
-    soft.lerp_(_blurred(soft), _Dice(soft).uniform(-0.5, 0.8).clamp_min(0))
-    z, peaks, brain, mean = torch.cat([soft, sharp]).split(1, 1)
-    dice = _Dice(z)
+def _asinh(values: Tensor) -> Tensor:
+    """Several times as fast as torch's own, which is not vectorised."""
+    return values.square().add_(1).sqrt_().add_(values).log_()
 
-    z = z.sinh().mul_(dice.uniform(-0.45, 0.35).exp())
+
+def augment_volumes(stored: Tensor, steps: Tensor) -> Tensor:
+    """``stored`` is (n, 4, x, y, z): map, peaks, brain and mean, in ``steps`` per unit.
+
+    They come back in those units, channels-last.
+    """
+    volumes = _warp(stored).float().div_(steps)
+    soft = volumes[: len(volumes) // 3]
+    soft.lerp_(_blurred(soft), _Dice(soft).uniform(0.2, 1))
+    z, peaks, brain, mean = volumes.split(1, 1)
+    dice, grown = _Dice(z), z.exp()
+
+    z = grown.sub_(grown.reciprocal()).mul_(dice.uniform(-0.45, 0.35).exp() / 2)  # from sinh
     noise = torch.randn(GRID_SHAPE, device=z.device) * (dice.chance(0.4) * dice.uniform(0, 0.3))
     z.addcmul_(noise, brain)
-    z *= z.abs() > dice.chance(0.1) * dice.uniform(0.5, 1.0)  # as in a thresholded map
-    peaks = peaks * dice.uniform(-0.6, 0.45).exp()
+    z *= z.abs().gt_(dice.chance(0.1) * dice.uniform(0.5, 1.0))  # as in a thresholded map
+    peaks *= dice.uniform(-0.6, 0.45).exp()
     # Tissue contrast runs from strong to absent or reversed, with the TR and the flip angle.
-    mean = mean.lerp(brain, dice.uniform(-0.6, 0.6) + 0.7 * dice.chance(0.1)).clamp_min_(0)
+    mean.lerp_(brain, dice.uniform(-0.6, 0.6) + 0.7 * dice.chance(0.1)).clamp_min_(0)
     mean *= _interpolated((0.12 * dice.normal(1, 4, 4, 4)).exp())
 
     height = torch.linspace(-1, 1, GRID_SHAPE[2], device=z.device)
     above_floor = height >= dice.chance(0.25) * dice.uniform(0.2, 0.6) - 1
     below_top = height <= 1 - dice.chance(0.12) * dice.uniform(0.2, 0.45)
-    in_mask = _blurred(brain) >= dice.chance(0.25) * dice.uniform(0.3, 0.75) - 1e-6
-    kept = (above_floor & below_top & in_mask).float()
+    in_mask = _blurred(brain).ge_(dice.chance(0.25) * dice.uniform(0.3, 0.75) - 1e-6)
+    kept = in_mask.mul_((above_floor & below_top).float())
     result = torch.empty_like(volumes, memory_format=torch.channels_last_3d)
-    for channel, values in enumerate((z.asinh_(), peaks, brain, mean)):
+    for channel, values in enumerate((_asinh(z), peaks, brain, mean)):
         torch.mul(values, kept, out=result[:, channel : channel + 1])
     return result
 

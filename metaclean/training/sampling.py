@@ -92,7 +92,7 @@ def assemble(
         torch.as_tensor(values).to(device)
         for values in (stored, steps, series, has_series, targets, heads)
     )
-    volumes = augment_volumes(volumes / scale) if n_maps else volumes.float()
+    volumes = augment_volumes(volumes, scale) if n_maps else volumes.float()
     inputs = Batch(volumes, augment_series(courses.float(), n_maps), present)
     return TrainingBatch(inputs, labels, owners)
 
