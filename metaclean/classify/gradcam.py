@@ -8,7 +8,7 @@ One score decides both classes, so evidence either way counts.
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from torch import Tensor
 
 from metaclean.classify.inputs import GRID_SHAPE, SERIES_LENGTH, Inputs, resampler_for
 from metaclean.classify.model import Model
-from metaclean.classify.network import BRANCHES, Batch, Network, branch_logits, joint_logit
+from metaclean.classify.network import CONVOLVED, Batch, Network, branch_logits, joint_logit
 from metaclean.classify.predict import Prediction, predict, series_window
 from metaclean.structures import Decomposition
 
@@ -55,16 +55,15 @@ def explain(
     model: Model, inputs: Inputs, head: str | None = None, rows: np.ndarray | None = None
 ) -> tuple[Prediction, GradCam]:
     """Predict ``rows`` (by default all) and explain them, in one pass through the network."""
-    assert inputs.maps is not None and inputs.series is not None
     if rows is not None:
-        inputs = replace(inputs, maps=inputs.maps[rows], series=inputs.series[rows])
+        inputs = inputs[rows]
     with ExitStack() as stack:
         watched = [stack.enter_context(_watch(m, model.head_index(head))) for m in model.members]
         prediction = predict(model, inputs, head)
     # The ensemble's score is a mean, so its members' maps add up before losing their signs.
     cams = [
         torch.stack([torch.cat(member[name]) for member in watched]).mean(0).abs().numpy()
-        for name in BRANCHES
+        for name in CONVOLVED
     ]
     return prediction, GradCam(np.arange(len(inputs)) if rows is None else rows, *cams)
 
@@ -72,7 +71,7 @@ def explain(
 @contextmanager
 def _watch(network: Network, head: int) -> Iterator[dict[str, list[Tensor]]]:
     """Collect each batch's signed maps while ``predict`` runs, leaving its result as it is."""
-    cams: dict[str, list[Tensor]] = {name: [] for name in BRANCHES}
+    cams: dict[str, list[Tensor]] = {name: [] for name in CONVOLVED}
     stems: list[Tensor] = []
     contrasts: list[Tensor] = []
 
@@ -87,7 +86,7 @@ def _watch(network: Network, head: int) -> Iterator[dict[str, list[Tensor]]]:
         score = joint_logit(branch_logits(features, network.heads[head]), inputs[0].present)
         gradients = torch.autograd.grad(score.sum(), stems)
         torch.set_grad_enabled(False)
-        for name, contrast, gradient in zip(BRANCHES, contrasts, gradients, strict=True):
+        for name, contrast, gradient in zip(CONVOLVED, contrasts, gradients, strict=True):
             weights = gradient.mean(tuple(range(2, gradient.ndim)), keepdim=True)
             cams[name].append((weights * contrast).sum(1))
         stems.clear()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from nibabel.orientations import io_orientation
 
+from metaclean.classify.measures import measure
 from metaclean.masking import has_anatomy, tissue_level
 from metaclean.parallel import map_ordered
 from metaclean.structures import Decomposition, Grid
@@ -22,19 +23,25 @@ _DARK, _BRIGHT = 0.15, 0.45  # shares of the tissue's intensity that bound the b
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """One run's components. Either the maps or the series may be missing.
+    """One run's components. The maps and their anatomy may be missing.
 
     anatomy: (2, x, y, z), the brain mask and the mean image.
     maps: (components, 2, x, y, z), each map and its peaks.
     series: (components, 2, seconds), each time course and the run's jumps.
+    measures: (components, N_MEASURES).
     """
 
     anatomy: np.ndarray | None
     maps: np.ndarray | None
-    series: np.ndarray | None
+    series: np.ndarray
+    measures: np.ndarray
 
     def __len__(self) -> int:
-        return len(next(part for part in (self.maps, self.series) if part is not None))
+        return len(self.series)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Inputs":
+        maps = None if self.maps is None else self.maps[rows]
+        return Inputs(self.anatomy, maps, self.series[rows], self.measures[rows])
 
 
 class Resampler:
@@ -148,7 +155,15 @@ def window(length: int, start: int = 0) -> np.ndarray:
     return np.minimum(phase, 2 * length - 1 - phase)
 
 
+def component_inputs(
+    mixing: np.ndarray,
+    t_r: float,
+    anatomy: np.ndarray | None = None,
+    maps: np.ndarray | None = None,
+) -> Inputs:
+    return Inputs(anatomy, maps, temporal_inputs(mixing, t_r), measure(mixing, t_r, anatomy, maps))
+
+
 def network_inputs(decomposition: Decomposition) -> Inputs:
     anatomy, maps, signs = spatial_inputs(decomposition)
-    series = temporal_inputs(decomposition.steady_mixing * signs, decomposition.t_r)
-    return Inputs(anatomy, maps, series)
+    return component_inputs(decomposition.steady_mixing * signs, decomposition.t_r, anatomy, maps)

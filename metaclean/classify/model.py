@@ -13,7 +13,7 @@ from metaclean.learning.loop import load_arrays, state_arrays
 from metaclean.learning.model_file import read_model, write_model
 
 KIND = "classifier"
-ARCHITECTURE = 1
+ARCHITECTURE = 2
 SHARED_HEAD = "shared"
 DEFAULT_THRESHOLD = 30.0
 
@@ -60,7 +60,8 @@ def load_model(path: StrPath | None = None) -> Model:
     path = Path(path or SHIPPED_MODEL)
     file = read_model(path, KIND)
     if file.metadata.get("architecture") != ARCHITECTURE:
-        raise InputError(path, "holds a network of another design", "Upgrade metaclean to read it")
+        remedy = "Use the metaclean that wrote it, or train or adapt again with this one"
+        raise InputError(path, "holds a network of another design", remedy)
 
     def group(prefix: str) -> dict[str, np.ndarray]:
         items = file.tensors.items()

@@ -1,5 +1,6 @@
 """The feature extractor: residual CNNs on the map, the time course and its wavelet image,
-joined by fusion gates (Lim et al., 2024), and one linear classifier per dataset."""
+joined by fusion gates (Lim et al., 2024), and a fourth branch on the component's measures.
+Each dataset has a linear classifier."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,28 +9,32 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from metaclean.classify.measures import N_MEASURES, N_TEMPORAL
 from metaclean.classify.wavelets import MorletBank
 
-BRANCHES = ("map", "series", "wavelet")
+CONVOLVED = ("map", "series", "wavelet")
+BRANCHES = (*CONVOLVED, "measures")
 WIDTH = 32
+_MAX_Z = 5
 _CONV: dict[int, Any] = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
 _NORM: dict[int, Any] = {1: nn.BatchNorm1d, 2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
 
 
 @dataclass(frozen=True)
 class Batch:
-    """``volumes`` (n, 4, x, y, z) belong to the first n components; ``series`` is
-    (components, 2, time), and ignored where ``has_series`` is false."""
+    """``volumes`` (n, 4, x, y, z) belong to the first n components. ``series``
+    (components, 2, time) and ``measures`` are ignored where ``has_series`` is false."""
 
     volumes: Tensor
     series: Tensor
+    measures: Tensor
     has_series: Tensor
 
     @property
     def present(self) -> Tensor:
         """(components, branches): 1 where the branch has an input."""
         has_map = torch.arange(len(self.series), device=self.series.device) < len(self.volumes)
-        return torch.stack([has_map, self.has_series, self.has_series], 1).to(self.series.dtype)
+        return torch.stack([has_map, *[self.has_series] * 3], 1).to(self.series.dtype)
 
 
 def _convolution(dims: int, n_in: int, n_out: int, size: int, stride: int = 1) -> nn.Sequential:
@@ -97,34 +102,67 @@ class Branch(nn.Module):
         return self.attention[0](_reweighted(features, self.channel_gate(_pooled(features))))
 
 
+class MeasureBranch(nn.Module):
+    """A perceptron on the temporal measures, and one more feature that is linear in them all.
+
+    Labelled maps are too few for more than that; labelled time courses are plenty.
+    """
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(N_MEASURES))
+        self.register_buffer("scale", torch.ones(N_MEASURES))
+        self.perceptron = nn.Sequential(
+            nn.Linear(N_TEMPORAL, 3 * WIDTH), nn.GELU(), nn.Linear(3 * WIDTH, WIDTH - 1), nn.GELU()
+        )
+        self.regression = nn.Linear(N_MEASURES, 1)
+
+    def standardised(self, measures: Tensor) -> Tensor:
+        return ((measures - self.centre) / self.scale).clamp(-_MAX_Z, _MAX_Z)
+
+    def forward(self, z: Tensor, has_map: Tensor) -> Tensor:
+        """``z`` is standardised."""
+        return torch.cat([self.regression(z) * has_map, self.perceptron(z[:, :N_TEMPORAL])], 1)
+
+
 class Extractor(nn.Module):
     """Components -> (components, branches, WIDTH) features, zero for a missing input."""
 
     def __init__(self) -> None:
         super().__init__()
         self.wavelets = MorletBank()
-        shapes = ((3, 4, (1, 2, 1, 1)), (1, 2, (2, 2, 2, 1)), (2, 1, (2, 2, 1, 1)))
+        shapes = ((3, 4, (2, 1, 1, 1)), (1, 2, (2, 2, 2, 1)), (2, 1, (2, 2, 1, 1)))
         self.branches = nn.ModuleDict(
-            {name: Branch(*shape) for name, shape in zip(BRANCHES, shapes, strict=True)}
+            {name: Branch(*shape) for name, shape in zip(CONVOLVED, shapes, strict=True)}
         )
         self.fusion = nn.ModuleList(_gate(6 * WIDTH, 3 * WIDTH) for _ in range(2))
+        self.measures = MeasureBranch()
 
     def forward(self, batch: Batch) -> Tensor:
+        convolved, present = self.convolve(batch), batch.present
+        measured = self.measures(self.measures.standardised(batch.measures), present[:, :1])
+        return torch.cat([convolved, (measured * present[:, -1:])[:, None]], 1)
+
+    def convolve(self, batch: Batch) -> Tensor:
+        """The features of the ``CONVOLVED`` branches."""
         inputs = (batch.volumes, batch.series.asinh(), self.wavelets(batch.series[:, 0]))
         branches: list[Any] = list(self.branches.values())
-        present = batch.present[..., None]
+        present = batch.present[:, :-1, None]
         maps = {i: branches[i](values) for i, values in enumerate(inputs) if len(values)}
 
         def gathered(rows: dict[int, Tensor]) -> Tensor:
             empty = rows[1][:0]
-            filled = [rows.get(index, empty) for index in range(len(BRANCHES))]
+            filled = [rows.get(index, empty) for index in range(len(CONVOLVED))]
             padded = [nn.functional.pad(r, (0, 0, 0, len(present) - len(r))) for r in filled]
             return torch.stack(padded, 1) * present
 
         for stage, fusion in enumerate(self.fusion, start=1):
             maps = {i: branches[i].blocks[stage + 1](m) for i, m in maps.items()}
             pooled = gathered({i: _pooled(m) for i, m in maps.items()})
-            gates = fusion(pooled.flatten(1)).unflatten(1, (len(BRANCHES), WIDTH))
+            gates = fusion(pooled.flatten(1)).unflatten(1, (len(CONVOLVED), WIDTH))
             maps = {
                 i: branches[i].attention[stage](_reweighted(m, gates[: len(m), i]))
                 for i, m in maps.items()

@@ -29,25 +29,23 @@ def series_window(n_seconds: int) -> np.ndarray:
     return window(n_seconds, max(0, (n_seconds - SERIES_LENGTH) // 2))
 
 
-def make_batch(inputs: Inputs, rows: np.ndarray, device: torch.device | str = "cpu") -> Batch:
+def make_batch(inputs: Inputs, device: torch.device) -> Batch:
     volumes = torch.empty(0, 4, *GRID_SHAPE)
     if inputs.maps is not None:
-        volumes = torch.empty(len(rows), 4, *GRID_SHAPE, memory_format=torch.channels_last_3d)
+        volumes = torch.empty(len(inputs), 4, *GRID_SHAPE, memory_format=torch.channels_last_3d)
         volumes[:, :2], volumes[:, 2:] = (
-            torch.tensor(inputs.maps[rows]),
+            torch.tensor(inputs.maps),
             torch.tensor(inputs.anatomy),
         )
-    series = torch.zeros(len(rows), 2, SERIES_LENGTH)
-    if inputs.series is not None:
-        series[:] = torch.tensor(inputs.series[rows][..., series_window(inputs.series.shape[-1])])
-    has_series = torch.full((len(rows),), inputs.series is not None)
-    return Batch(volumes.to(device), series.to(device), has_series.to(device))
+    series = inputs.series.take(series_window(inputs.series.shape[-1]), axis=-1)
+    parts = (volumes, series, inputs.measures, np.ones(len(inputs), bool))
+    return Batch(*(torch.as_tensor(part, device=device) for part in parts))
 
 
 def _batches(inputs: Inputs, device: torch.device) -> Iterator[Batch]:
     size = _BATCH_WITHOUT if inputs.maps is None else _BATCH_WITH_MAPS
     for start in range(0, len(inputs), size):
-        yield make_batch(inputs, np.arange(start, min(start + size, len(inputs))), device)
+        yield make_batch(inputs[start : start + size], device)
 
 
 @torch.no_grad()

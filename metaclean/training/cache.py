@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metaclean.classify.inputs import GRID_SHAPE, Inputs, network_inputs, temporal_inputs
+from metaclean.classify.inputs import GRID_SHAPE, Inputs, component_inputs, network_inputs
 from metaclean.io.atomic import staged_files
 from metaclean.io.bold import load_run
 from metaclean.io.melodic import find_image, read_decomposition
@@ -24,7 +24,7 @@ from metaclean.training.variants import (
     labelled_reference,
 )
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 MAP_STEPS, ANATOMY_STEPS = 16, 60  # int8 steps per unit
 _MAP_SHAPE = (2, *GRID_SHAPE)
 
@@ -39,6 +39,7 @@ class CachedRun:
     key: str
     targets: np.ndarray
     series: np.ndarray
+    measures: np.ndarray
     anatomy: np.ndarray | None = None
     maps_file: Path | None = None
     is_derived: bool = False
@@ -53,9 +54,9 @@ class CachedRun:
     def inputs(self) -> Inputs:
         series = self.series.astype(np.float32)
         if self.anatomy is None:
-            return Inputs(None, None, series)
+            return Inputs(None, None, series, self.measures)
         maps = self.stored_maps(0, len(series)) / np.float32(MAP_STEPS)
-        return Inputs(self.anatomy / np.float32(ANATOMY_STEPS), maps, series)
+        return Inputs(self.anatomy / np.float32(ANATOMY_STEPS), maps, series, self.measures)
 
 
 def digest(*parts: object) -> str:
@@ -77,7 +78,6 @@ def _cached(
     if not (maps_file.is_file() and rest_file.is_file()):
         decomposition, targets = make()
         inputs = network_inputs(decomposition)
-        assert inputs.series is not None
         kept = (targets >= 0) | (not is_derived)
         with staged_files(folder) as staging:
             _quantised(inputs.maps, MAP_STEPS)[kept].tofile(staging / maps_file.name)
@@ -85,6 +85,7 @@ def _cached(
                 staging / rest_file.name,
                 targets=targets[kept],
                 series=inputs.series[kept].astype(np.float16),
+                measures=inputs.measures[kept],
                 anatomy=_quantised(inputs.anatomy, ANATOMY_STEPS),
             )
     with np.load(rest_file) as arrays:
@@ -132,8 +133,9 @@ def _entry_run(folder: Path, entry: Entry) -> CachedRun:
     if entry.ica_dir:
         run = _cached(folder, entry.origin, key, False, partial(_read, entry))
     else:
-        series = temporal_inputs(entry.mixing, entry.t_r).astype(np.float16)
-        run = CachedRun(entry.origin, key, entry.targets, series)
+        inputs = component_inputs(entry.mixing, entry.t_r)
+        series = inputs.series.astype(np.float16)
+        run = CachedRun(entry.origin, key, entry.targets, series, inputs.measures)
     return replace(run, checksum=mixing_checksum(entry.mixing))
 
 

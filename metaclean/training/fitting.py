@@ -33,7 +33,8 @@ class Recipe:
     @property
     def key(self) -> str:
         data = [digest(run.origin.dataset, run.key, run.targets) for run in self.runs]
-        return digest(data, asdict(self.settings), self.seed, self.target, self.stages)
+        settings = self.settings.of_stage_a() if self.stages == "A" else asdict(self.settings)
+        return digest(data, settings, self.seed, self.target, self.stages)
 
 
 @dataclass(frozen=True)

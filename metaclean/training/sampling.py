@@ -70,6 +70,10 @@ class TrainingBatch:
     heads: Tensor
 
 
+def stacked_measures(items: Sequence[Item]) -> np.ndarray:
+    return np.array([item.run.measures[item.component] for item in items])
+
+
 def assemble(
     items: Sequence[Item], head_names: list[str], rng: np.random.Generator, device: torch.device
 ) -> TrainingBatch:
@@ -82,18 +86,19 @@ def assemble(
             stored[row, :2] = item.run.stored_maps(item.component, 1)[0]
             stored[row, 2:] = item.run.anatomy
         series[row] = item.run.series[item.component].take(_random_window(item, rng), axis=1)
+    measures = stacked_measures(items)
     has_series = (np.arange(len(items)) >= n_maps) | (rng.random(len(items)) >= _HIDE_SERIES)
     heads = [head_names.index(item.run.origin.dataset) for item in items]
     targets = np.array([item.target for item in items], np.float32)
 
     # Every copy comes first: one in the middle would wait for the GPU to finish its queue.
     steps = np.array([MAP_STEPS] * 2 + [ANATOMY_STEPS] * 2, np.float32).reshape(4, 1, 1, 1)
-    volumes, scale, courses, present, labels, owners = (
+    volumes, scale, courses, measured, present, labels, owners = (
         torch.as_tensor(values).to(device)
-        for values in (stored, steps, series, has_series, targets, heads)
+        for values in (stored, steps, series, measures, has_series, targets, heads)
     )
     volumes = augment_volumes(volumes, scale) if n_maps else volumes.float()
-    inputs = Batch(volumes, augment_series(courses.float(), n_maps), present)
+    inputs = Batch(volumes, augment_series(courses.float(), n_maps), measured, present)
     return TrainingBatch(inputs, labels, owners)
 
 

@@ -16,6 +16,7 @@ from metaclean.errors import InputError
 from metaclean.learning.loop import Checkpoint, set_cosine_rate, training_steps
 from metaclean.training.cache import CachedRun
 from metaclean.training.losses import alignment_loss, classification_loss, with_pseudo_labels
+from metaclean.training.measure_branch import fit_measure_branch
 from metaclean.training.sampling import Item, Pool, TrainingBatch, assemble, draw_across
 
 Weights = dict[str, Tensor]
@@ -23,7 +24,7 @@ Weights = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Settings:
-    """``steps`` are stage A's; a cycle is one step of B and one of C."""
+    """``steps`` are stage A's; a cycle is one step of B and ``head_steps`` of C."""
 
     steps: int = 1000
     cycles: int = 12
@@ -35,6 +36,7 @@ class Settings:
     inner_steps: int = 2
     inner_rate: float = 0.01
     meta_rate: float = 5e-5
+    head_steps: int = 25
     head_rate: float = 3e-3
     alignment: float = 0.1
 
@@ -43,6 +45,10 @@ class Settings:
             if getattr(self, name) < 1:
                 option = "--" + name.replace("_", "-")
                 raise InputError(option, f"got {getattr(self, name)}", "Give 1 or more")
+
+    def of_stage_a(self) -> tuple[float, ...]:
+        """Changing any other setting needs no new pretraining."""
+        return self.steps, self.batch_maps, self.batch_series, self.rate, self.weight_decay
 
 
 class Corpus:
@@ -72,19 +78,25 @@ class Corpus:
 def pretrain(
     network: Network, corpus: Corpus, settings: Settings, seed: int, checkpoint: Checkpoint | None
 ) -> None:
-    """Stage A: one classifier on every label. It then starts every dataset's classifier."""
+    """Stage A: one classifier on every label. It then starts every dataset's classifier.
+
+    The convolutions learn without the measures, so that neither leans on the other.
+    """
     kernels = [weights for weights in network.extractor.parameters() if weights.ndim > 1]
     rest = [network.heads, *(w for w in network.extractor.parameters() if w.ndim == 1)]
     groups: list[dict[str, Any]] = [{"params": kernels}, {"params": rest, "weight_decay": 0}]
-    optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay)
+    optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
     network.train()
     for step, rng in training_steps(
         "Stage A", settings.steps, seed, network, optimizer, checkpoint
     ):
         set_cosine_rate(optimizer, settings.rate, step, settings.steps)
         batch = corpus.mixed_batch(settings, rng)
-        features, present = network.extractor(batch.inputs), batch.inputs.present
-        _descend(optimizer, classification_loss(features, present, network.heads[0], batch.targets))
+        features, present = network.extractor.convolve(batch.inputs), batch.inputs.present[:, :-1]
+        head = network.heads[0, :-1]
+        _descend(optimizer, classification_loss(features, present, head, batch.targets))
+    items = [item for pool in corpus.labelled.values() for item in pool.items]
+    fit_measure_branch(network, items, settings.steps, seed)
     _share_head(network)
     network.eval()
 
@@ -169,7 +181,7 @@ def meta_train(
         for support, query in episodes:
             (learner.meta_loss(support, query) / len(episodes)).backward()
         _descend(optimizer)
-        if decoupled:
+        for _ in range(settings.head_steps if decoupled else 0):
             _descend(optimizer, learner.classifier_loss(corpus.mixed_batch(settings, rng)))
     if not decoupled:
         _share_head(network)

@@ -16,7 +16,7 @@ from metaclean.training.fitting import STAGES, Recipe, Workshop, ensemble, open_
 from metaclean.training.folds import scorable, source_folds
 from metaclean.training.manifest import read_manifests
 from metaclean.training.metrics import fit_temperature
-from metaclean.training.scoring import score_left_out
+from metaclean.training.scoring import pool_seeds, score_left_out
 from metaclean.training.stages import Settings
 
 
@@ -67,7 +67,7 @@ def fit_model(
     temperature = 1.0
     if calibrate_on:
         folds = list(source_folds(recipe.runs, scorable(recipe.runs, calibrate_on)))
-        left_out = score_left_out(workshop, folds, recipe.settings, [recipe.seed])
+        left_out = pool_seeds(score_left_out(workshop, folds, recipe.settings, seeds))
         temperature = fit_temperature(
             left_out["is_signal"].to_numpy(), left_out["logit"].to_numpy()
         )

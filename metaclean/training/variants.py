@@ -98,6 +98,20 @@ def carry_labels(found: Decomposition, reference: Reference) -> np.ndarray:
     return targets
 
 
+def _vary_mix(
+    found: Decomposition, targets: np.ndarray, rng: np.random.Generator
+) -> tuple[Decomposition, np.ndarray]:
+    """Drop much of the noise, or of the signal, as in a clean scan or a ruined one.
+
+    Otherwise the measures that are relative to the run teach that most of any run is noise.
+    """
+    thinned = (targets != SIGNAL, targets == SIGNAL, False)[rng.choice(3, p=(0.25, 0.08, 0.67))]
+    kept = rng.random(len(targets)) >= thinned * rng.uniform(0.5, 1)
+    if not kept.any():
+        return found, targets
+    return replace(found, maps=found.maps[kept], mixing=found.mixing[:, kept]), targets[kept]
+
+
 def decompose_variant(
     run: Run, reference: Reference, rng: np.random.Generator
 ) -> tuple[Decomposition, np.ndarray]:
@@ -108,6 +122,7 @@ def decompose_variant(
         np.vstack([series.mean(axis=0), reference.maps, series]), run.mask, rng
     )
     varied = Run(images[1 + n_sources :], mask, t_r)
+    # A wider range of orders trains a worse model.
     dim = min(int(rng.integers(20, 70)), len(series) // 2) if rng.random() < 0.4 else -70
     found = probabilistic_ica(varied, dim, int(rng.integers(2**31))).decomposition
     maps = images[1 : 1 + n_sources, mask.pick(found.mask.volume)]
@@ -130,6 +145,5 @@ def decompose_simulation(rng: np.random.Generator) -> tuple[Decomposition, np.nd
         n_artefacts=int(rng.integers(16, 28)),
     )
     targets = np.where(simulation.is_signal, SIGNAL, NOISE)
-    return decompose_variant(
-        simulation.run, Reference(simulation.maps, simulation.courses, targets), rng
-    )
+    reference = Reference(simulation.maps, simulation.courses, targets)
+    return _vary_mix(*decompose_variant(simulation.run, reference, rng), rng)

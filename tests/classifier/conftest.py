@@ -10,7 +10,9 @@ from metaclean.training.manifest import read_manifests
 from metaclean.training.stages import Settings
 from metaclean.training.variants import Reference, carry_labels
 
-TINY = Settings(steps=2, cycles=1, batch_maps=2, batch_series=4, pairs=1, inner_steps=1)
+TINY = Settings(
+    steps=2, cycles=1, batch_maps=2, batch_series=4, pairs=1, inner_steps=1, head_steps=1
+)
 TINY_FLAGS = ["--steps", "2", "--cycles", "1", "--batch-maps", "2", "--batch-series", "4"]
 CPU = torch.device("cpu")
 

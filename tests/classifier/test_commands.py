@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from metaclean.classify.inputs import network_inputs
 from metaclean.classify.model import load_model
 from metaclean.classify.predict import predict
 from metaclean.cli import main
+from metaclean.learning.model_file import write_model
 from metaclean.training import fitting
 
 from .conftest import TINY, TINY_FLAGS, write_folder
@@ -48,6 +50,16 @@ def test_training_is_seeded_and_finished_networks_are_reused(site, tmp_path, mon
     assert checksum("second", 1) == first != checksum("third", 2)
     monkeypatch.setattr(fitting, "pretrain", None)
     assert checksum("first", 1) == first
+
+
+def test_other_cycles_reuse_the_pretraining(site, tmp_path, monkeypatch):
+    def heads(settings):
+        out = metaclean.train(site / "courses.toml", tmp_path / "model", settings=settings)
+        return load_model(out).members[0].heads
+
+    first = heads(TINY)
+    monkeypatch.setattr(fitting, "pretrain", None)
+    assert not heads(replace(TINY, cycles=2)).equal(first)
 
 
 def test_calibration_and_leaving_sources_out_share_their_networks(site, tmp_path, monkeypatch):
@@ -137,6 +149,7 @@ def test_adapt_refuses_what_it_cannot_learn_from(site, tmp_path):
             lambda path, good: save_file({}, path, {"metaclean": json.dumps({"version": 9})}),
             "Upgrade",
         ),
+        (lambda path, good: write_model(path, "classifier", {}, {"architecture": 9}), "design"),
     ],
 )
 def test_a_corrupt_or_foreign_model_is_refused(site, tmp_path, capsys, damage, cause):

@@ -40,7 +40,7 @@ def reoriented(decomposition, codes):
 
 
 def assert_same(first, second):
-    for name in ("anatomy", "maps", "series"):
+    for name in ("anatomy", "maps", "series", "measures"):
         np.testing.assert_allclose(getattr(first, name), getattr(second, name), atol=2e-3)
 
 

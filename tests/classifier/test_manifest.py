@@ -11,7 +11,7 @@ from metaclean.classify.inputs import network_inputs
 from metaclean.cli import main
 from metaclean.simulate.run import simulate_run
 from metaclean.training.manifest import read_manifests
-from metaclean.training.variants import Reference, decompose_variant
+from metaclean.training.variants import Reference, _vary_mix, decompose_variant
 
 MANIFESTS = Path(__file__).parents[2] / "data_manifests"
 
@@ -58,6 +58,7 @@ def test_the_cache_returns_the_network_inputs(simulated, cached):
     assert np.abs(stored.maps - exact.maps).max() < 0.033
     assert np.abs(stored.anatomy - exact.anatomy).max() < 0.01
     assert np.abs(stored.series - exact.series).max() < 0.01
+    np.testing.assert_allclose(stored.measures, exact.measures, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", [0, 2])
@@ -69,6 +70,17 @@ def test_labels_carry_over_to_the_right_components(seed):
     clear = (match.max(axis=1) > 0.9) & (targets >= 0)
     assert len(set(targets[clear])) == 2
     assert (targets[clear] == truth.is_signal[match.argmax(axis=1)][clear]).all()
+
+
+def test_changing_the_mix_of_classes_keeps_each_label_with_its_component(simulated):
+    found, targets = simulated[0]
+    shares = []
+    for seed in range(40):
+        thinned, left = _vary_mix(found, targets, np.random.default_rng(seed))
+        rows = [np.flatnonzero((found.maps == z).all(axis=1))[0] for z in thinned.maps]
+        assert (left == targets[rows]).all() and (thinned.mixing == found.mixing[:, rows]).all()
+        shares.append((left == 1).mean())
+    assert min(shares) < np.median(shares) == (targets == 1).mean() < max(shares)
 
 
 def test_the_paper_manifest_reads_folders_laid_out_as_fix_has_them(site, tmp_path):

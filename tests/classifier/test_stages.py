@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from metaclean.classify.measures import N_MEASURES
 from metaclean.classify.network import Batch, Network
 from metaclean.learning import loop
 from metaclean.training import stages
@@ -21,6 +22,7 @@ def small_batch(targets):
     inputs = Batch(
         torch.randn(count - 1, 4, 8, 8, 8).double(),
         torch.randn(count, 2, 64).double(),
+        torch.randn(count, N_MEASURES).double(),
         torch.ones(count, dtype=torch.bool),
     )
     return TrainingBatch(
@@ -136,6 +138,6 @@ def test_a_missing_input_has_no_say():
     network, batch = Network().eval().double(), small_batch([1, 0, 1]).inputs
     batch.has_series[0] = False
     before = network.extractor(batch)
-    batch.series[0] = 5
+    batch.series[0], batch.measures[0], batch.measures[2, -1] = 5, 5, 5
     assert network.extractor(batch).equal(before)
     assert not before[0, 1:].any() and not before[2, 0].any()
