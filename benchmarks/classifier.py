@@ -1,15 +1,15 @@
-"""The model card's checks of stability, task effect and training speed, on real data.
+"""The model card's checks of stability, task effect, group maps and speed, on real data.
 
 usage: python benchmarks/classifier.py [DATA] --work-dir DIR [--seeds N]
 
 Each run is labelled by networks that never saw its source. DIR is the work folder of
 ``metaclean train`` or ``evaluate``; networks that are not in it yet are trained first.
+They take the shipped model's temperature.
 """
 
 import argparse
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -21,12 +21,13 @@ import torch
 from nibabel.processing import resample_to_output
 from nilearn.glm.first_level import make_first_level_design_matrix
 from scipy import ndimage
+from scipy.special import expit
 
 import metaclean
 from metaclean.classify.inputs import network_inputs
-from metaclean.classify.model import Model, save_model
-from metaclean.classify.network import Network
-from metaclean.classify.predict import predict
+from metaclean.classify.model import Model, load_model, save_model
+from metaclean.classify.network import Network, branch_logits
+from metaclean.classify.predict import make_batch, predict
 from metaclean.io.bold import load_run
 from metaclean.io.images import open_image
 from metaclean.masking import tissue_level
@@ -75,20 +76,22 @@ CHANGES: dict[str, Callable[[Decomposition], Decomposition]] = {
 }
 
 
-def removed(model: Model, found: Decomposition) -> np.ndarray:
-    return predict(model, network_inputs(found)).p_signal < model.threshold / 100
+def removed(models: list[Model], found: Decomposition) -> np.ndarray:
+    inputs = network_inputs(found)
+    return np.array([predict(m, inputs).p_signal < m.threshold / 100 for m in models])
 
 
-def stability(data: Path, left_out: list[tuple[Model, CachedRun]]) -> None:
-    agreeing: Counter[str] = Counter()
-    for model, run in left_out:
+def stability(data: Path, left_out: list[tuple[list[Model], CachedRun]]) -> None:
+    """Each run comes with its seeds' networks, and last their ensemble."""
+    agreeing: dict[str, list[np.ndarray]] = {name: [] for name in CHANGES}
+    for models, run in left_out:
         found = metaclean.read_decomposition(data / run.origin.name)
-        labels = removed(model, found)
+        labels = removed(models, found)
         for name, change in CHANGES.items():
-            agreeing[name] += int((removed(model, change(found)) == labels).sum())
-    total = sum(len(run.targets) for _, run in left_out)
-    for name, count in agreeing.items():
-        print(f"{name}: {count} of {total} labels unchanged ({count / total:.1%})")
+            agreeing[name].append(removed(models, change(found)) == labels)
+    for name, parts in agreeing.items():
+        *seeds, together = np.hstack(parts).mean(axis=1)
+        print(f"{name}: labels unchanged, {np.mean(seeds):.1%} a seed and {together:.1%} together")
 
 
 def task_effect(folder: Path, model: Model) -> None:
@@ -115,6 +118,23 @@ def task_effect(folder: Path, model: Model) -> None:
             print(f"{name}: task effect kept {kept:.1%}, residual SD cut by {cut:.1%}")
 
 
+@torch.no_grad()
+def group_networks(folder: Path, model: Model) -> None:
+    """The map's branch alone, on maps in template space that have no time courses or mean."""
+    image = nib.load(folder / "maps.nii.gz")
+    inside = nib.load(folder / "mask.nii.gz").get_fdata() > 0
+    mask = Mask(Grid(inside.shape, image.affine), inside)
+    maps = np.array([mask.pick(z) for z in np.moveaxis(image.get_fdata(dtype="f4"), -1, 0)])
+    found = Decomposition(maps, np.eye(len(maps)), np.ones_like(maps[0]), mask, 2.0)
+    batch = make_batch(network_inputs(found), torch.device("cpu"))
+    batch.has_series[:] = False
+    votes = [branch_logits(m.extractor(batch), m.heads[0])[:, 0] for m in model.members]
+    kept = expit(np.mean(votes, axis=0) / model.temperature) >= model.threshold / 100
+    listed = pd.read_table(folder / "labels.tsv")["listed_as_network"].to_numpy() == 1
+    for name, rows in (("listed networks", listed), ("other group maps", ~listed)):
+        print(f"{name}: {kept[rows].sum()} of {rows.sum()} kept")
+
+
 def training_speed(runs: list[CachedRun]) -> None:
     corpus = Corpus([run for run in runs if run.maps_file], None, torch.device("cpu"))
     settings, network = Settings(steps=10), Network(len(corpus.head_names))
@@ -130,17 +150,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", default=Path("../shared/data"))
     parser.add_argument("--work-dir", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     workshop = open_workshop(options.work_dir, "cpu", 1)
     runs = cache_runs(read_manifests(MANIFESTS, options.data), workshop.cache)
-    left_out = []
+    left_out, temperature = [], load_model().temperature
     for fold in source_folds(runs, scorable(runs, SOURCES)):
         recipes = [Recipe(fold.train, Settings(), seed) for seed in range(options.seeds)]
-        model = ensemble(workshop.fit_all(recipes))
-        left_out += [(model, run) for run in fold.test]
-    task_effect(options.data / "runs/forrest", left_out[0][0])
+        models = [replace(m, temperature=temperature) for m in workshop.fit_all(recipes)]
+        left_out += [([*models, ensemble(models)], run) for run in fold.test]
+    for model in left_out[0][0]:
+        print(f"{len(model.members)} networks")
+        task_effect(options.data / "runs/forrest", model)
     stability(options.data, left_out)
+    group_networks(options.data / "maps/abide-group", load_model())
     training_speed(runs)
 
 

@@ -15,6 +15,7 @@ _USUAL = {
     "a duration of {:.0f} s": (80.0, np.inf),
 }
 _MARGIN = 1.5
+_LEAST_FAST_SHARE = 0.01
 
 
 def _map_features(features: np.ndarray) -> np.ndarray:
@@ -44,6 +45,13 @@ def extend_familiar(
     return {**familiar, "limit": np.maximum(familiar["limit"], np.float32(limit))}
 
 
+def _is_low_passed(mixing: np.ndarray) -> bool:
+    """Whether every time course lacks the top third of its spectrum, where artefacts show."""
+    power = np.abs(np.fft.rfft(np.concatenate([mixing, mixing[::-1]]), axis=0)[1:]) ** 2
+    fast = power[2 * len(power) // 3 :].sum(axis=0)
+    return bool((fast < _LEAST_FAST_SHARE * power.sum(axis=0)).all())
+
+
 def unfamiliar_traits(
     familiar: Mapping[str, np.ndarray],
     decomposition: Decomposition,
@@ -63,6 +71,8 @@ def unfamiliar_traits(
         for (text, (low, high)), value in zip(_USUAL.items(), measured, strict=True)
         if not low <= value <= high
     ]
+    if _is_low_passed(decomposition.steady_mixing):
+        traits.append("low-pass filtered time courses")
     if familiar and _distance(familiar, features) > familiar["limit"][0]:
         traits.append("maps of an unfamiliar kind")
     return traits

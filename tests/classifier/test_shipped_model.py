@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import signal
 
 import metaclean
 from metaclean.classify import SHIPPED_MODEL
@@ -44,6 +45,13 @@ def test_a_small_head_a_slow_tr_and_scrambled_maps_are_flagged(model, simulated)
     assert "a TR of 8 s" in traits(model, replace(found, t_r=8.0))
     smooth = np.sin(np.arange(len(found.mask)) / 300, dtype="f4") * np.ones_like(found.maps)
     assert "maps of an unfamiliar kind" in traits(model, replace(found, maps=40 * smooth**9))
+
+
+def test_a_low_passed_run_is_flagged(model, simulated):
+    found = simulated[0][0]
+    low_pass = signal.butter(5, 0.1, fs=1 / found.t_r, output="sos")
+    filtered = replace(found, mixing=signal.sosfiltfilt(low_pass, found.mixing, axis=0))
+    assert traits(model, filtered) == ["low-pass filtered time courses"]
 
 
 def test_the_weights_still_fit_the_inputs_that_they_were_trained_on(shared_data, tmp_path):
