@@ -29,7 +29,7 @@ from metaclean.classify.model import Model, load_model, save_model
 from metaclean.classify.network import Network, branch_logits
 from metaclean.classify.predict import make_batch, predict
 from metaclean.io.bold import load_run
-from metaclean.io.images import open_image
+from metaclean.io.images import open_image, read_mask
 from metaclean.masking import tissue_level
 from metaclean.structures import Decomposition, Grid, Mask
 from metaclean.training.cache import CachedRun, cache_runs
@@ -121,10 +121,9 @@ def task_effect(folder: Path, model: Model) -> None:
 @torch.no_grad()
 def group_networks(folder: Path, model: Model) -> None:
     """The map's branch alone, on maps in template space that have no time courses or mean."""
-    image = nib.load(folder / "maps.nii.gz")
-    inside = nib.load(folder / "mask.nii.gz").get_fdata() > 0
-    mask = Mask(Grid(inside.shape, image.affine), inside)
-    maps = np.array([mask.pick(z) for z in np.moveaxis(image.get_fdata(dtype="f4"), -1, 0)])
+    image = open_image(folder / "maps.nii.gz")
+    mask = read_mask(folder / "mask.nii.gz", image)
+    maps = image.read(mask)
     found = Decomposition(maps, np.eye(len(maps)), np.ones_like(maps[0]), mask, 2.0)
     batch = make_batch(network_inputs(found), torch.device("cpu"))
     batch.has_series[:] = False
@@ -154,16 +153,16 @@ def main() -> None:
     options = parser.parse_args()
     workshop = open_workshop(options.work_dir, "cpu", 1)
     runs = cache_runs(read_manifests(MANIFESTS, options.data), workshop.cache)
-    left_out, temperature = [], load_model().temperature
+    left_out, shipped = [], load_model()
     for fold in source_folds(runs, scorable(runs, SOURCES)):
         recipes = [Recipe(fold.train, Settings(), seed) for seed in range(options.seeds)]
-        models = [replace(m, temperature=temperature) for m in workshop.fit_all(recipes)]
+        models = [replace(m, temperature=shipped.temperature) for m in workshop.fit_all(recipes)]
         left_out += [([*models, ensemble(models)], run) for run in fold.test]
     for model in left_out[0][0]:
         print(f"{len(model.members)} networks")
         task_effect(options.data / "runs/forrest", model)
     stability(options.data, left_out)
-    group_networks(options.data / "maps/abide-group", load_model())
+    group_networks(options.data / "maps/abide-group", shipped)
     training_speed(runs)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from nibabel.orientations import io_orientation
 
-from metaclean.classify.measures import measure
+from metaclean.classify.measures import measure, mirrored_spectrum
 from metaclean.masking import has_anatomy, tissue_level
 from metaclean.parallel import map_ordered
 from metaclean.structures import Decomposition, Grid
@@ -129,7 +129,7 @@ def spatial_inputs(decomposition: Decomposition) -> tuple[np.ndarray, np.ndarray
 def _to_seconds(columns: np.ndarray, t_r: float) -> np.ndarray:
     """Fourier resampling. Power too fast for the new rate moves into its top octave."""
     n_in, n_out = len(columns), max(4, round(len(columns) * t_r / SAMPLE_SECONDS))
-    spectrum = np.fft.rfft(np.concatenate([columns, columns[::-1]]), axis=0)
+    spectrum = mirrored_spectrum(columns)
     if n_out < n_in:
         power = np.abs(spectrum) ** 2
         top = slice(n_out // 2, n_out)

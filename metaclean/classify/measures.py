@@ -28,10 +28,15 @@ def _moments(columns: np.ndarray) -> list[np.ndarray]:
     return [np.arcsinh(cubes.mean(axis=0)), np.log((cubes * z).mean(axis=0) + 0.1)]
 
 
+def mirrored_spectrum(columns: np.ndarray) -> np.ndarray:
+    """Of each column followed by its reverse, so that its two ends make no jump."""
+    return np.fft.rfft(np.concatenate([columns, columns[::-1]]), axis=0)
+
+
 def _waveform(columns: np.ndarray, t_r: float) -> np.ndarray:
     """The log share of power in each band, then how rough, lopsided and spiky each column is."""
     courses = _z_scores(columns)
-    power = np.abs(np.fft.rfft(np.concatenate([courses, courses[::-1]]), axis=0)) ** 2
+    power = np.abs(mirrored_spectrum(courses)) ** 2
     band = np.digitize(np.fft.rfftfreq(2 * len(courses), t_r), _BAND_EDGES_HZ)
     in_bands = (band == np.arange(1, len(_BAND_EDGES_HZ))[:, None]) @ power
     shares, steps = in_bands / (power.sum(axis=0) + 1e-9), np.diff(courses, axis=0)
@@ -47,9 +52,8 @@ def _cross_correlations(columns: np.ndarray) -> np.ndarray:
     return z.T @ z / len(z) * (1 - np.eye(z.shape[1]))
 
 
-def _kinship(columns: np.ndarray) -> np.ndarray:
-    """How closely each column follows the others, and how much of it they explain together."""
-    r = _cross_correlations(columns)
+def _kinship(r: np.ndarray) -> np.ndarray:
+    """From cross-correlations: how closely each follows the others, and how much they explain."""
     inflation = np.diag(np.linalg.inv(r + 1.02 * np.eye(len(r))))
     return np.column_stack(
         [np.abs(r).max(axis=1), r.std(axis=1), r.mean(axis=1), np.log(inflation)]
@@ -63,7 +67,7 @@ def temporal_measures(mixing: np.ndarray, t_r: float) -> np.ndarray:
     r, own = _cross_correlations(courses), _waveform(courses, t_r)
     companions = courses @ (r * np.abs(r))
     unshared = courses @ np.linalg.inv(r + 1.1 * np.eye(len(r)))
-    kinship = np.hstack([_kinship(courses), _kinship(np.diff(courses, axis=0))])
+    kinship = np.hstack([_kinship(r), _kinship(_cross_correlations(np.diff(courses, axis=0)))])
     parts = [
         own,
         own - np.median(own, axis=0),

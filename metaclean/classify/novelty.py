@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from metaclean.classify.inputs import GRID_MM, Inputs
+from metaclean.classify.measures import mirrored_spectrum
 from metaclean.structures import Decomposition
 
 # What adult whole-brain or slab EPI spans; the training data and its augmentation lie inside.
@@ -47,7 +48,7 @@ def extend_familiar(
 
 def _is_low_passed(mixing: np.ndarray) -> bool:
     """Whether every time course lacks the top third of its spectrum, where artefacts show."""
-    power = np.abs(np.fft.rfft(np.concatenate([mixing, mixing[::-1]]), axis=0)[1:]) ** 2
+    power = np.abs(mirrored_spectrum(mixing)[1:]) ** 2
     fast = power[2 * len(power) // 3 :].sum(axis=0)
     return bool((fast < _LEAST_FAST_SHARE * power.sum(axis=0)).all())
 
