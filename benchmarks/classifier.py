@@ -28,10 +28,10 @@ from metaclean.classify.inputs import network_inputs
 from metaclean.classify.model import Model, load_model, save_model
 from metaclean.classify.network import Network, branch_logits
 from metaclean.classify.predict import make_batch, predict
+from metaclean.core.masking import tissue_level
+from metaclean.core.structures import Decomposition, Grid, Mask
 from metaclean.io.bold import load_run
 from metaclean.io.images import open_image, read_mask
-from metaclean.masking import tissue_level
-from metaclean.structures import Decomposition, Grid, Mask
 from metaclean.training.cache import CachedRun, cache_runs
 from metaclean.training.fitting import Recipe, ensemble, open_workshop
 from metaclean.training.folds import scorable, source_folds

@@ -14,7 +14,7 @@ from metaclean.connectome.estimators import pearson
 from metaclean.connectome.extraction import extract_connectome
 from metaclean.connectome.geodesic import geodesic_distances
 from metaclean.connectome.nodes import volume_nodes
-from metaclean.runtime import limit_threads
+from metaclean.core.runtime import limit_threads
 
 CASES = (  # atlas, the atlas whose grid the run takes, its subsampling, volumes, file type
     ("schaefer100_7net", "schaefer100_7net", 1, 200, "nii.gz"),

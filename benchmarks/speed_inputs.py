@@ -6,11 +6,11 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
+from metaclean.core.structures import Decomposition, Grid, Mask
 from metaclean.io.atomic import staged_files
 from metaclean.io.images import ImageFile, open_image, write_image
 from metaclean.io.melodic import write_decomposition
 from metaclean.simulate.run import simulate_run
-from metaclean.structures import Decomposition, Grid, Mask
 
 _FIELD_MM = np.array([182, 218, 182])  # MNI152's, which is 91x109x91 at 2 mm
 _SEED = 2024

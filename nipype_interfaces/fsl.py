@@ -12,7 +12,7 @@ from typing import Any
 from nipype.interfaces.base import Directory, File, InputMultiObject, TraitedSpec, traits
 
 import metaclean
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from metaclean.io.feat import FeatFolder
 from metaclean.io.melodic import find_folder_tr
 from metaclean.io.names import CORRECTIONS, image_stem
@@ -72,7 +72,7 @@ class MELODIC(MetacleanInterface):
         ica_dir = Path(runtime.cwd, inputs.out_dir or "melodic.ica")
         self._results["out_dir"] = str(metaclean.decompose(inputs.in_files[0], ica_dir, **options))
         if inputs.out_stats or inputs.out_all:
-            from metaclean.pipeline.melodic_stats import write_thresholded_maps
+            from metaclean.workflows.melodic_stats import write_thresholded_maps
 
             write_thresholded_maps(ica_dir, inputs.mm_thresh)
         if inputs.report:
@@ -110,7 +110,7 @@ class FilterRegressor(MetacleanInterface):
     output_spec = FilterRegressorOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
-        from metaclean.pipeline.regfilt import regress_columns
+        from metaclean.workflows.regfilt import regress_columns
 
         inputs = self.inputs
         extension = ".nii" if inputs.output_type == "NIFTI" else ".nii.gz"
@@ -164,7 +164,7 @@ class ICA_AROMA(MetacleanInterface):
     output_spec = ICA_AROMAOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
-        from metaclean.pipeline.aroma import MODES, denoise_like_aroma
+        from metaclean.workflows.aroma import MODES, denoise_like_aroma
 
         inputs, bold = self.inputs, self.inputs.in_file
         options = self.given(

@@ -6,7 +6,7 @@ from typing import Any
 
 from nipype import IdentityInterface, Node, Workflow
 
-from metaclean.errors import StrPath
+from metaclean.core.errors import StrPath
 from metaclean.io.memory import estimate_run_memory_gb
 from nipype_interfaces.connectome import Connectome
 from nipype_interfaces.denoise import Clean, Decompose, Label

@@ -19,7 +19,7 @@ from metaclean.classify.inputs import GRID_SHAPE, SERIES_LENGTH, Inputs, resampl
 from metaclean.classify.model import Model
 from metaclean.classify.network import CONVOLVED, Batch, Network, branch_logits, joint_logit
 from metaclean.classify.predict import Prediction, predict, series_window
-from metaclean.structures import Decomposition
+from metaclean.core.structures import Decomposition
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ import numpy as np
 from nibabel.orientations import io_orientation
 
 from metaclean.classify.measures import measure, mirrored_spectrum
-from metaclean.masking import has_anatomy, tissue_level
-from metaclean.parallel import map_ordered
-from metaclean.structures import Decomposition, Grid
+from metaclean.core.masking import has_anatomy, tissue_level
+from metaclean.core.parallel import map_ordered
+from metaclean.core.structures import Decomposition, Grid
 
 GRID_SHAPE = (44, 52, 40)
 GRID_MM = 4.0

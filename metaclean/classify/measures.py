@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from metaclean.parallel import map_ordered
+from metaclean.core.parallel import map_ordered
 
 N_TEMPORAL, N_MEASURES = 68, 172
 _BAND_EDGES_HZ = (0.001, 0.012, 0.025, 0.045, 0.07, 0.1, 0.14, 0.19, np.inf)

@@ -8,9 +8,9 @@ import numpy as np
 
 from metaclean.classify import SHIPPED_MODEL
 from metaclean.classify.network import Network
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.io.model_file import read_model, write_model
 from metaclean.learning.loop import load_arrays, state_arrays
-from metaclean.learning.model_file import read_model, write_model
 
 KIND = "classifier"
 ARCHITECTURE = 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from metaclean.classify.inputs import GRID_MM, Inputs
 from metaclean.classify.measures import mirrored_spectrum
-from metaclean.structures import Decomposition
+from metaclean.core.structures import Decomposition
 
 # What adult whole-brain or slab EPI spans; the training data and its augmentation lie inside.
 _USUAL = {

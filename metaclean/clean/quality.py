@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from metaclean.masking import has_anatomy, tissue_level
-from metaclean.structures import Decomposition, Mask
+from metaclean.core.masking import has_anatomy, tissue_level
+from metaclean.core.structures import Decomposition, Mask
 
 MAX_SAMPLED_VOXELS = 20_000
 _DARKEST_TISSUE = 0.35

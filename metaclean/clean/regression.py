@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from metaclean.clean.regressors import standardise
-from metaclean.errors import InputError
-from metaclean.parallel import for_voxels
+from metaclean.core.errors import InputError
+from metaclean.core.parallel import for_voxels
 
 MODES = ("soft", "aggressive")
 _RANK_TOLERANCE = 1e-6

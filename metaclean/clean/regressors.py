@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 
 _HEAD_RADIUS_MM = 50.0
 

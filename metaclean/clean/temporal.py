@@ -3,7 +3,7 @@
 import numpy as np
 
 from metaclean.clean.regressors import standardise
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 
 
 def fast_cosines(n_volumes: int, t_r: float, cutoff: float) -> np.ndarray:

@@ -15,8 +15,8 @@ import sys
 from collections.abc import Sequence
 
 from metaclean import __version__
-from metaclean.errors import InputError
-from metaclean.runtime import log
+from metaclean.core.errors import InputError
+from metaclean.core.runtime import log
 
 
 def build_parser() -> argparse.ArgumentParser:

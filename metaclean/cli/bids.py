@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from metaclean.cli._options import Commands, add_command, add_shared
-from metaclean.errors import InputError
-from metaclean.runtime import log
+from metaclean.core.errors import InputError
+from metaclean.core.runtime import log
 
 if TYPE_CHECKING:
-    from metaclean.bids.fmriprep import Fmriprep
-    from metaclean.bids.selection import Selection
+    from metaclean.layouts.bids.selection import Selection
+    from metaclean.workflows.bids.fmriprep import Fmriprep
 
 _MODES = {"nonaggr": "soft", "aggr": "aggressive"}
 _GB_PER_UNIT = {"k": 1024**-2, "m": 1 / 1024, "g": 1, "t": 1024}
@@ -144,7 +144,7 @@ def _build(kind: Any, options: dict[str, Any]) -> Any:
 
 
 def handle(source: Path, out: Path, level: str, **options: Any) -> int:
-    from metaclean.bids.selection import Selection
+    from metaclean.layouts.bids.selection import Selection
 
     selection = _build(Selection, options)
     if options["derivatives"]:
@@ -153,7 +153,7 @@ def handle(source: Path, out: Path, level: str, **options: Any) -> int:
         source = Path(re.sub(r"^\w+=", "", options["derivatives"]))
     fmriprep = _fmriprep(options) if options["run_fmriprep"] else None
     if level == "group":
-        from metaclean.bids.group import summarise_dataset
+        from metaclean.workflows.bids.group import summarise_dataset
 
         preprocessed = fmriprep.output_folder(out) if fmriprep else source
         summary = summarise_dataset(out, selection, preprocessed)
@@ -162,7 +162,7 @@ def handle(source: Path, out: Path, level: str, **options: Any) -> int:
         print(f"Wrote {summary.table_file} and {summary.page_file}")
         return 0
     if options["reports_only"]:
-        from metaclean.bids.group import rebuild_reports
+        from metaclean.workflows.bids.group import rebuild_reports
 
         return _list_failures(rebuild_reports(out, selection))
     return _clean(source, out, selection, fmriprep, options)
@@ -175,9 +175,9 @@ def _clean(
     fmriprep: "Fmriprep | None",
     options: dict[str, Any],
 ) -> int:
-    from metaclean.bids.participant import clean_dataset
-    from metaclean.bids.resources import Resources
-    from metaclean.bids.settings import Settings
+    from metaclean.workflows.bids.participant import clean_dataset
+    from metaclean.workflows.bids.resources import Resources
+    from metaclean.workflows.bids.settings import Settings
 
     options["mode"] = _MODES.get(options["denoising_method"], options["mode"])
     spaces = options["output_spaces"]
@@ -201,7 +201,7 @@ def _clean(
 
 
 def _fmriprep(options: dict[str, Any]) -> "Fmriprep":
-    from metaclean.bids.fmriprep import Fmriprep, as_flags
+    from metaclean.workflows.bids.fmriprep import Fmriprep, as_flags
 
     def flags(*names: str) -> list[str]:
         return as_flags(**{name: options[name] for name in names})

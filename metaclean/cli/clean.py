@@ -28,7 +28,7 @@ def register(commands: Commands) -> None:
 
 
 def handle(**options: Any) -> None:
-    from metaclean.pipeline.cleaning import clean_run
+    from metaclean.workflows.cleaning import clean_run
 
     result = clean_run(**options)
     lost = ", ".join(f"{name}: {count}" for name, count in result.dof_lost.items())

@@ -10,8 +10,8 @@ def register(commands: Commands) -> None:
 
 
 def handle(**options: Any) -> None:
-    from metaclean.pipeline.demo import demo
-    from metaclean.pipeline.labelling import summarise
+    from metaclean.workflows.demo import demo
+    from metaclean.workflows.labelling import summarise
 
     result = demo(**options)
     print(summarise(result.run.labels))

@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import Any
 
 from metaclean.cli._options import Commands, add_output, add_shared
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 
 _SUMMARY = "Label and clean a FEAT folder, with FIX's flags and file names."
 
@@ -42,8 +42,8 @@ def register(commands: Commands) -> None:
 
 
 def handle(feat: Path | None, classify: bool, apply: Path | None, **options: Any) -> None:
-    from metaclean.pipeline.fix import fix, fix_apply, fix_classify
-    from metaclean.pipeline.labelling import summarise
+    from metaclean.workflows.fix import fix, fix_apply, fix_classify
+    from metaclean.workflows.labelling import summarise
 
     labelling = {name: options.pop(name) for name in ("model", "head", "threshold", "seed")}
     if apply:

@@ -14,6 +14,6 @@ def register(commands: Commands) -> None:
 
 
 def handle(**options: Any) -> None:
-    from metaclean.pipeline.decomposing import decompose
+    from metaclean.workflows.decomposing import decompose
 
     print(f"Wrote {decompose(**options)}")

@@ -12,7 +12,7 @@ def register(commands: Commands) -> None:
 
 
 def handle(**options: Any) -> None:
-    from metaclean.pipeline.labelling import label, summarise
+    from metaclean.workflows.labelling import label, summarise
 
     result = label(**options)
     print(summarise(result.labels))

@@ -27,6 +27,6 @@ def add_page_options(parser: argparse.ArgumentParser) -> None:
 
 
 def handle(**options: Any) -> None:
-    from metaclean.pipeline.reporting import write_report
+    from metaclean.workflows.reporting import write_report
 
     print(f"Wrote {write_report(**options)}")

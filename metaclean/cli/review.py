@@ -2,7 +2,7 @@ from typing import Any
 
 from metaclean.cli._options import Commands, add_command, add_output
 from metaclean.cli.report import add_page_options
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 
 _NOT_WITH_APPLY = ("out", "bold", "motion", "tr", "model", "head", "threshold")
 
@@ -18,7 +18,7 @@ def register(commands: Commands) -> None:
 
 
 def handle(apply: bool, **options: Any) -> None:
-    from metaclean.pipeline.reviewing import apply_corrections, review
+    from metaclean.workflows.reviewing import apply_corrections, review
 
     if not apply:
         review(**options)

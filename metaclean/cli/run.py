@@ -21,8 +21,8 @@ def register(commands: Commands) -> None:
 
 
 def handle(**options: Any) -> None:
-    from metaclean.pipeline.full_run import run
-    from metaclean.pipeline.labelling import summarise
+    from metaclean.workflows.full_run import run
+    from metaclean.workflows.labelling import summarise
 
     result = run(**options)
     print(summarise(result.labels))

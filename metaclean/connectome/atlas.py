@@ -14,7 +14,7 @@ from metaclean.connectome.names import atlas_label, is_cifti
 from metaclean.connectome.regions import Regions, regions_in
 from metaclean.connectome.series_file import MAX_REGIONS
 from metaclean.connectome.spaces import ANY_MNI, Placement, named_space, placement_of
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
 from metaclean.io.images import open_image
 from metaclean.io.names import image_stem
 from metaclean.io.tables import read_table

@@ -10,8 +10,8 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
-from metaclean.errors import InputError
-from metaclean.structures import GRID_TOLERANCE_MM
+from metaclean.core.errors import InputError
+from metaclean.core.structures import GRID_TOLERANCE_MM
 
 _UNREADABLE = (OSError, ValueError, ExpatError, ImageFileError, HeaderDataError, WrapStructError)
 

@@ -10,9 +10,9 @@ import numpy as np
 from metaclean.connectome.estimators import flat_regions
 from metaclean.connectome.listing import Listing, list_runs
 from metaclean.connectome.series_file import MIN_FRAMES, read_series
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.runtime import progress
 from metaclean.io.tables import column_key, parse_number
-from metaclean.runtime import progress
 
 
 @dataclass(frozen=True)

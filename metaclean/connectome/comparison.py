@@ -17,9 +17,9 @@ from metaclean.connectome.pairing import all_pairs, repeated_rows, same_runs, us
 from metaclean.connectome.quality import Change
 from metaclean.connectome.regions import cohort_regions
 from metaclean.connectome.scoring import iself_and_iothers, score_cohort
-from metaclean.errors import InputError, StrPath, refuse_negative
+from metaclean.core.errors import InputError, StrPath, refuse_negative
+from metaclean.core.runtime import limit_threads, log
 from metaclean.io.tables import column_key
-from metaclean.runtime import limit_threads, log
 
 MOTION_COLUMN = "mean_fd"
 MIN_PEOPLE_FOR_MOTION = 10

@@ -9,7 +9,7 @@ from scipy.optimize import least_squares
 
 from metaclean.connectome.identification import hits
 from metaclean.connectome.matching import Features, Gallery, Matcher, Method
-from metaclean.runtime import progress
+from metaclean.core.runtime import progress
 
 REGION_SUBSETS = 10
 _REGION_COUNTS = (10, 20, 30, 40, 60, 100, 200, 400)

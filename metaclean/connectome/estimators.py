@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaclean.connectome.spd import geometric_mean, to_tangent
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 
 KINDS = ("pearson", "partial", "tangent")
 _IDENTITY_RUNS = 5  # the identity's weight in a cohort's mean, which few runs leave singular

@@ -21,13 +21,13 @@ from metaclean.connectome.pairing import some
 from metaclean.connectome.regions import Regions
 from metaclean.connectome.run_files import draw_matrices, require_own_files, run_matrix, write_run
 from metaclean.connectome.series_file import MIN_FRAMES
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.runtime import limit_threads, log
 from metaclean.io import names
 from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
 from metaclean.io.melodic import FEAT_ICA, find_ica_dir
 from metaclean.io.motion import read_motion
 from metaclean.io.timing import TR_REMEDY
-from metaclean.runtime import limit_threads, log
 
 
 def extract_connectome(
@@ -145,8 +145,8 @@ def _decompose(
 ) -> Path:
     if is_cifti(bold):
         raise InputError(bold, "no components were found for this run", "Give --atlas or --ica")
-    from metaclean.pipeline.decomposing import decompose
-    from metaclean.pipeline.labelling import label
+    from metaclean.workflows.decomposing import decompose
+    from metaclean.workflows.labelling import label
 
     log.info("No atlas and no ICA folder: finding this run's signal components")
     ica_dir = decompose(bold, folder / _ica_name(bold), mask=mask, tr=tr, dummy_scans=dummy_scans)

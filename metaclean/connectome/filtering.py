@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 
 FILTER_ORDER = 5
 _MIN_AR_LIMIT = 10

@@ -20,8 +20,8 @@ from metaclean.connectome.pairing import (
     usable_regions,
 )
 from metaclean.connectome.scoring import score_cohort
-from metaclean.errors import InputError, StrPath, refuse_negative
-from metaclean.runtime import limit_threads, log
+from metaclean.core.errors import InputError, StrPath, refuse_negative
+from metaclean.core.runtime import limit_threads, log
 
 MAX_DRAWS = 10_000
 MAX_MATRIX_ENTRIES = 10**9  # runs x regions^2; 8 GB for each copy in memory

@@ -19,7 +19,7 @@ from metaclean.connectome.estimators import (
     pearson,
 )
 from metaclean.connectome.geodesic import geodesic_distances
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 
 MATCHES = ("correlation", "geodesic", "ridge")
 SHRINKAGES = ("cohort", "ledoit-wolf")

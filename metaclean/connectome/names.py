@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from metaclean.errors import StrPath
+from metaclean.core.errors import StrPath
 from metaclean.io.names import image_stem, run_name
 
 SERIES_SUFFIX = "_stat-mean_timeseries.tsv"

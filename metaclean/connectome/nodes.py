@@ -18,7 +18,8 @@ from metaclean.connectome.spaces import (
     resample_indices,
     share_in_view,
 )
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.structures import Mask, count_dummy_scans
 from metaclean.io.bold import open_bold
 from metaclean.io.images import block_slices, read_mask
 from metaclean.io.labels import read_labels
@@ -26,7 +27,6 @@ from metaclean.io.melodic import find_folder_tr, read_mixing
 from metaclean.io.names import sidecar_path
 from metaclean.io.tables import read_json
 from metaclean.io.timing import checked_tr, find_tr
-from metaclean.structures import Mask, count_dummy_scans
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from metaclean import __version__
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
 from metaclean.io.atomic import refuse_overwrite, staged_files, write_json
 from metaclean.io.tables import write_table
 

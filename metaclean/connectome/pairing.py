@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 
 from metaclean.connectome.cohort import Cohort, natural_key
-from metaclean.errors import InputError
-from metaclean.runtime import log
+from metaclean.core.errors import InputError
+from metaclean.core.runtime import log
 
 MISSING_POLICIES = ("auto", "drop", "fill")
 MIN_REGIONS = 3

@@ -10,7 +10,7 @@ import numpy as np
 from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.names import NODES_SUFFIX, SERIES_SUFFIX
 from metaclean.connectome.outputs import write_columns
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
 from metaclean.io.tables import MISSING, Table, column_key, read_table
 
 NO_NETWORK = "other"

@@ -10,7 +10,7 @@ from metaclean.connectome.estimators import Connectivity, flat_regions
 from metaclean.connectome.names import ConnectomeFiles
 from metaclean.connectome.outputs import write_matrix, write_record
 from metaclean.connectome.regions import NO_NETWORK, Regions, write_regions
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from metaclean.io.tables import read_json, write_table
 
 

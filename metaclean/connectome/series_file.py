@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from metaclean.connectome.estimators import flat_regions
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from metaclean.io.tables import column_key, read_matrix, read_text
 
 MIN_FRAMES = 3

@@ -7,9 +7,9 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from metaclean.connectome.names import name_entities
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.structures import Grid
 from metaclean.io.images import ImageFile
-from metaclean.structures import Grid
 
 ANY_MNI = "MNI"  # an adult MNI template, whichever one
 _ADULT_MNI = ("MNI152", "MNI305", "MNIColin27")

@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from metaclean.connectome.cohort import Cohort
+from metaclean.core.errors import InputError, StrPath
 from metaclean.encoders.fine_tuning import Labels, LinearHead, fine_tune
 from metaclean.encoders.provenance import Provenance, digests
 from metaclean.encoders.settings import Settings
-from metaclean.errors import InputError, StrPath
 from metaclean.learning.loop import (
     Checkpoint,
     resolve_device,

@@ -13,6 +13,8 @@ import numpy as np
 from metaclean.connectome.cohort import Cohort, read_cohort
 from metaclean.connectome.outputs import output_folder, write_columns, write_summary
 from metaclean.connectome.pairing import all_pairs, repeated_rows
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.runtime import limit_threads, log, progress
 from metaclean.encoders import reports
 from metaclean.encoders.base import Encoder
 from metaclean.encoders.baselines import identification_baselines
@@ -31,11 +33,9 @@ from metaclean.encoders.settings import CONTROLS, SCHEMES, flag
 from metaclean.encoders.splits import make_splits
 from metaclean.encoders.tuning import search
 from metaclean.encoders.varconet import VarCoNet
-from metaclean.errors import InputError, StrPath
 from metaclean.io.atomic import refuse_overwrite
+from metaclean.io.model_file import check_model_output
 from metaclean.io.tables import read_json
-from metaclean.learning.model_file import check_model_output
-from metaclean.runtime import limit_threads, log, progress
 
 MAX_MATRIX_ENTRIES = 10**9  # runs x regions^2
 MAX_SEED = 2**32 - 1  # scikit-learn's limit

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from metaclean.connectome.cohort import Cohort
+from metaclean.core.errors import InputError
 from metaclean.encoders.linear import fit_linear
 from metaclean.encoders.phenotype import check_class_sizes
 from metaclean.encoders.settings import Settings
-from metaclean.errors import InputError
 from metaclean.learning.loop import load_arrays, set_cosine_rate, state_arrays, training_steps
 
 Labels = Sequence[object] | np.ndarray

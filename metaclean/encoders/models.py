@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from metaclean.connectome.cohort import Cohort
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.runtime import log
 from metaclean.encoders.base import Encoder
 from metaclean.encoders.fine_tuning import LinearHead
 from metaclean.encoders.hfmca import HFMCA
 from metaclean.encoders.provenance import Provenance
 from metaclean.encoders.settings import METHODS, PRESETS, flag
 from metaclean.encoders.varconet import VarCoNet
-from metaclean.errors import InputError, StrPath
+from metaclean.io.model_file import read_model, write_model
 from metaclean.learning.loop import load_arrays, resolve_device, state_arrays
-from metaclean.learning.model_file import read_model, write_model
-from metaclean.runtime import log
 
 KIND = "connectome encoder"
 _ENCODERS: dict[str, type[Encoder]] = {"varconet": VarCoNet, "hfmca": HFMCA}

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from metaclean.connectome.cohort import Cohort, natural_key
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
+from metaclean.core.runtime import log
 from metaclean.io.tables import MISSING, parse_number
-from metaclean.runtime import log
 
 MAX_CLASSES = 20
 _CONTROL_NAMES = frozenset(

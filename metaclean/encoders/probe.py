@@ -10,12 +10,12 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score, roc_auc_score
 
 from metaclean.connectome.cohort import Cohort
+from metaclean.core.runtime import log
 from metaclean.encoders.base import Encoder
 from metaclean.encoders.baselines import Extractor, probe_baselines
 from metaclean.encoders.linear import cross_entropy, fit_linear
 from metaclean.encoders.segments import crop, durations
 from metaclean.encoders.splits import Split
-from metaclean.runtime import log
 
 METRICS = ("auc", "accuracy", "f1", "cross_entropy", "changed_by_crops")
 # The paper takes 3 and 4 minutes of 5, from the start, the middle and the end.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import signal
 
 from metaclean.connectome.cohort import Cohort
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 
 
 def resample(series: np.ndarray, tr: float, new_tr: float) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, cast
 
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 
 ABLATIONS = ("none", "no-cnn", "no-transformer", "fixed-crops")
 SCHEMES = ("k-fold", "leave-site-out")

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
 from metaclean.connectome.cohort import Cohort
+from metaclean.core.errors import InputError
+from metaclean.core.runtime import log
 from metaclean.encoders.linear import INNER_FOLDS
 from metaclean.encoders.phenotype import check_class_sizes
 from metaclean.encoders.settings import SCHEMES
-from metaclean.errors import InputError
 from metaclean.learning.loop import seed_everything
-from metaclean.runtime import log
 
 MAX_FOLDS = MAX_REPEATS = 100
 

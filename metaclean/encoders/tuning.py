@@ -10,12 +10,12 @@ from sklearn.base import clone
 
 from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.pairing import all_pairs
+from metaclean.core.errors import InputError
+from metaclean.core.runtime import log
 from metaclean.encoders.evaluation import evaluate
 from metaclean.encoders.segments import durations
 from metaclean.encoders.varconet import VarCoNet
-from metaclean.errors import InputError
 from metaclean.learning.loop import seed_everything
-from metaclean.runtime import log
 
 MAX_TRIALS = 10_000
 _VALIDATION_SHARE = 1 / 3

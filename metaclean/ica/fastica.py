@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaclean.parallel import map_voxels
+from metaclean.core.parallel import map_voxels
 
 MAX_ITERATIONS = 500
 TOLERANCE = 5e-5

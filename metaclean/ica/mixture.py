@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaclean.parallel import map_ordered
+from metaclean.core.parallel import map_ordered
 
 _BINS = 128
 _MAX_PASSES = 300

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from metaclean.parallel import for_voxels, map_voxels
+from metaclean.core.parallel import for_voxels, map_voxels
 
 _SIGNAL_COMPONENTS = 30
 _SIGNAL_Z = 2.3

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from metaclean.core.structures import Mask
 from metaclean.ica.normalise import column_squares
-from metaclean.structures import Mask
 
 _SMOOTHNESS_VOXELS = 12_000
 

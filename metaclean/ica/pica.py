@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
+from metaclean.core.parallel import serial_blas
+from metaclean.core.runtime import log
+from metaclean.core.structures import Decomposition, Run
 from metaclean.ica.fastica import fastica
 from metaclean.ica.mixture import fit_null
 from metaclean.ica.normalise import column_squares, normalise
 from metaclean.ica.order import estimate_order, independent_voxels
-from metaclean.parallel import serial_blas
-from metaclean.runtime import log
-from metaclean.structures import Decomposition, Run
 
 DEFAULT_MAX_COMPONENTS = 200
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
 
 STAGING_PREFIX = ".metaclean-partial-"
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaclean.errors import InputError, StrPath, refuse_negative
+from metaclean.core.errors import InputError, StrPath, refuse_negative
+from metaclean.core.masking import brain_mask, has_anatomy
+from metaclean.core.runtime import log
+from metaclean.core.structures import Mask, Run
 from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
 from metaclean.io.images import ImageFile, open_image, read_mask
 from metaclean.io.timing import require_tr
-from metaclean.masking import brain_mask, has_anatomy
-from metaclean.runtime import log
-from metaclean.structures import Mask, Run
 
 MIN_VOLUMES = 10
 MIN_VOXELS = 100

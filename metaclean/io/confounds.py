@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
 from metaclean.io.names import run_name
 from metaclean.io.tables import Table, column_key, read_table
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
+from metaclean.core.runtime import log
+from metaclean.core.structures import Labels, mixing_checksum
 from metaclean.io.atomic import atomic_file, write_text
 from metaclean.io.labels import format_labels, read_labels
 from metaclean.io.names import CORRECTIONS
 from metaclean.io.tables import read_text
-from metaclean.runtime import log
-from metaclean.structures import Labels, mixing_checksum
 
 
 def corrections_revision(ica_dir: Path) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
 from metaclean.io.confounds import require_rows
 from metaclean.io.tables import read_matrix
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
 from metaclean.io.atomic import write_json
 from metaclean.io.melodic import FEAT_ICA, find_image
 from metaclean.io.stamps import file_stamp

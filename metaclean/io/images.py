@@ -16,11 +16,11 @@ from isal import igzip, isal_zlib
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.parallel import read_ahead
+from metaclean.core.structures import Grid, Mask
 from metaclean.io.atomic import atomic_file
 from metaclean.io.parallel_gzip import write_gzip
-from metaclean.parallel import read_ahead
-from metaclean.structures import Grid, Mask
 
 MAX_VOXELS = 400**3
 MAX_VOLUMES = 20_000

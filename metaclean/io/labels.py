@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.structures import Labels, mixing_checksum
 from metaclean.io.names import COMPONENTS, LABELS, LABELS_RECORD
 from metaclean.io.tables import is_comment, parse_number, read_json, read_table, read_text
-from metaclean.structures import Labels, mixing_checksum
 
 _SIGNAL = {"signal", "accepted", "known signal", "unknown signal"}
 _UNKNOWN = {"unknown"}

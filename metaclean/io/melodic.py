@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from metaclean import __version__
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.structures import Decomposition, Mask
 from metaclean.io import names
 from metaclean.io.atomic import write_json, write_text
 from metaclean.io.images import ImageFile, open_image, read_mask, write_image
 from metaclean.io.predictions import protect_edited_labels
 from metaclean.io.tables import read_json, read_matrix, read_text
 from metaclean.io.timing import TR_REMEDY, checked_tr, find_tr, warn_if_other_tr
-from metaclean.structures import Decomposition, Mask
 
 FORMAT_VERSION = 1
 MAX_COMPONENTS = 2000

@@ -2,7 +2,7 @@
 
 import math
 
-from metaclean.errors import StrPath
+from metaclean.core.errors import StrPath
 from metaclean.io.bold import estimate_memory_gb, open_bold
 
 _BRAIN_SHARE = 0.5  # of the field of view; more than a mask holds in any usual space

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
 from metaclean.io.confounds import MOTION_COLUMNS, confound_columns, read_confounds, require_rows
 from metaclean.io.tables import read_matrix, read_text
 

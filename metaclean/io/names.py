@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from metaclean.errors import StrPath
+from metaclean.core.errors import StrPath
 
 ICA_RECORD = "metaclean_ica.json"
 LABELS = "metaclean_labels.txt"
@@ -14,12 +14,38 @@ CORRECTIONS = "metaclean_corrections.txt"
 PREDICTIONS = (LABELS, COMPONENTS, LABELS_RECORD)
 
 
+_EXTENSION = r"\.((nii|img|hdr)(\.gz)?|gii)$"
+_SURFACE_KIND = r"\.(dtseries|ptseries|dlabel|func)$"
+SPACE_ENTITIES = ("hemi", "space", "cohort", "res", "den", "variant")
+
+
+def _without_extension(path: StrPath) -> str:
+    return re.sub(_EXTENSION, "", Path(path).name, flags=re.IGNORECASE)
+
+
 def image_stem(path: StrPath) -> str:
-    return re.sub(r"\.(nii|img|hdr)(\.gz)?$", "", Path(path).name, flags=re.IGNORECASE)
+    """The name without ``.nii.gz``, ``.dtseries.nii``, ``.func.gii`` or the like."""
+    return re.sub(_SURFACE_KIND, "", _without_extension(path))
+
+
+def entities(name: StrPath) -> dict[str, str]:
+    """The BIDS key-value pairs in a name, or in an image's file name."""
+    return dict(pair.split("-", 1) for pair in image_stem(name).split("_") if "-" in pair)
+
+
+def without(name: str, *keys: str) -> str:
+    """A BIDS name without these entities."""
+    return "_".join(
+        pair for pair in name.split("_") if pair.partition("-")[0] not in keys or "-" not in pair
+    )
 
 
 def sidecar_path(image: StrPath) -> Path:
-    return Path(image).with_name(f"{image_stem(image)}.json")
+    """Outside BIDS, ``x.nii`` and ``x.dtseries.nii`` may lie side by side, and need one each."""
+    stem = image_stem(image)
+    return Path(image).with_name(
+        f"{stem if stem.endswith('_bold') else _without_extension(image)}.json"
+    )
 
 
 def run_name(bold: StrPath) -> str:

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from isal import isal_zlib
 
-from metaclean.parallel import map_ordered
+from metaclean.core.parallel import map_ordered
 
 _HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # no name or time, so equal data gives equal files
 _LAST_BLOCK = b"\x03\0"

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
+from metaclean.core.structures import Decomposition, Labels
 from metaclean.io import names
 from metaclean.io.atomic import write_json, write_text
 from metaclean.io.labels import format_labels, read_labels
 from metaclean.io.tables import read_json, write_table
-from metaclean.structures import Decomposition, Labels
 
 RECORD_VERSION = 1
 

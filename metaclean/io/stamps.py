@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from metaclean.classify import SHIPPED_MODEL
-from metaclean.errors import StrPath
+from metaclean.core.errors import StrPath
 
 _MAX_HASHED_BYTES = 16 * 2**20
 _GZIP_TRAILER_BYTES = 8

@@ -11,7 +11,7 @@ import numpy as np
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from metaclean.io.atomic import atomic_file
 
 CIFTI_EXTENSION = ".dtseries.nii"

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
 from metaclean.io.atomic import write_text
 
 MAX_TEXT_BYTES = 512 * 2**20

@@ -2,11 +2,11 @@
 
 import math
 
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.runtime import log
 from metaclean.io.images import SECONDS_PER_UNIT, ImageFile
 from metaclean.io.names import sidecar_path
 from metaclean.io.tables import read_json
-from metaclean.runtime import log
 
 TR_RANGE = (0.02, 30.0)
 TR_REMEDY = "Give it in seconds with --tr"

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from metaclean.errors import InputError, refuse_negative
-from metaclean.learning.model_file import read_model, write_model
-from metaclean.runtime import log, progress
+from metaclean.core.errors import InputError, refuse_negative
+from metaclean.core.runtime import log, progress
+from metaclean.io.model_file import read_model, write_model
 
 CHECKPOINT_SECONDS = 30.0
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from metaclean.clean.quality import Comparison, brain_tissue
+from metaclean.core.structures import Decomposition
 from metaclean.report.packing import pack, pooled
-from metaclean.structures import Decomposition
 
 _ROWS, _VOXELS_PER_ROW, _MAX_COLUMNS = 160, 4, 1200
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from metaclean.clean.quality import variance_shares
+from metaclean.core.structures import Labels, count_dummy_scans
 from metaclean.io import names
-from metaclean.pipeline.labelling import doubt
 from metaclean.report.carpets import carpet_data
 from metaclean.report.content import RunReport
 from metaclean.report.courses import FASTEST_SIGNAL_HZ, course_data, wavelet_data
 from metaclean.report.packing import listed
 from metaclean.report.pages import render
 from metaclean.report.volumes import View, anatomy_data, gradcam_volumes, map_data
-from metaclean.structures import Labels, count_dummy_scans
+from metaclean.workflows.labelling import doubt
 
 _SCRIPTS = ("data", "charts", "slices", "plots", "labels", "saving", "run")
 

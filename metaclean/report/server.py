@@ -8,8 +8,8 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from metaclean.errors import InputError
-from metaclean.runtime import log
+from metaclean.core.errors import InputError
+from metaclean.core.runtime import log
 
 LOOPBACK = "127.0.0.1"
 MAX_REQUEST_BYTES = 2**18

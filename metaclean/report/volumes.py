@@ -7,9 +7,9 @@ import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
 from metaclean.classify.gradcam import GradCam
-from metaclean.masking import has_anatomy
+from metaclean.core.masking import has_anatomy
+from metaclean.core.structures import Decomposition, Mask
 from metaclean.report.packing import pack, pack_scaled
-from metaclean.structures import Decomposition, Mask
 
 LOWEST_Z = 2.0  # weaker values are left out, which keeps the file small
 MAX_VIEW_VOXELS = 400_000

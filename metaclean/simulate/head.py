@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from metaclean.core.structures import Grid, Mask
 from metaclean.io.images import open_image
-from metaclean.structures import Grid, Mask
 
 _TEMPLATE = "mni_icbm152_{}_tal_nlin_sym_09a_converted.nii.gz"
 _FIELD_MM = ((-84, 84), (-118, 86), (-66, 90))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaclean.clean.regressors import standardise
-from metaclean.errors import refuse_negative
+from metaclean.core.errors import refuse_negative
+from metaclean.core.structures import Run
 from metaclean.simulate.head import simulate_head
 from metaclean.simulate.sources import ARTEFACTS, network_map, slow_course
-from metaclean.structures import Run
 
 _THERMAL_SD = 12.0  # on a mean of about 1000
 

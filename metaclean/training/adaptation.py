@@ -13,13 +13,13 @@ from metaclean.classify.inputs import network_inputs
 from metaclean.classify.model import Model, load_model, save_model
 from metaclean.classify.novelty import extend_familiar
 from metaclean.classify.predict import predict
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.runtime import limit_threads, progress
+from metaclean.core.structures import mixing_checksum
 from metaclean.io.atomic import refuse_overwrite
 from metaclean.io.melodic import read_decomposition
+from metaclean.io.model_file import check_model_output
 from metaclean.learning.loop import seed_everything
-from metaclean.learning.model_file import check_model_output
-from metaclean.runtime import limit_threads, progress
-from metaclean.structures import mixing_checksum
 from metaclean.training.entries import SIGNAL, UNLABELLED, as_paths, labelled_folder
 from metaclean.training.metrics import scores
 from metaclean.training.site_head import Examples, fit_change, held_out_logits, stratified_folds

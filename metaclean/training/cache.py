@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from metaclean.classify.inputs import GRID_SHAPE, Inputs, component_inputs, network_inputs
+from metaclean.core.runtime import progress
+from metaclean.core.structures import Decomposition, Run, mixing_checksum
 from metaclean.io.atomic import staged_files
 from metaclean.io.bold import load_run
 from metaclean.io.melodic import find_image, read_decomposition
-from metaclean.runtime import progress
-from metaclean.structures import Decomposition, Run, mixing_checksum
 from metaclean.training.entries import Entry, Origin
 from metaclean.training.manifest import SIMULATED, Manifest
 from metaclean.training.variants import (

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.structures import Labels
 from metaclean.io import names
 from metaclean.io.images import open_image
 from metaclean.io.labels import labels_from_words, read_labels
 from metaclean.io.melodic import FEAT_ICA, find_ica_dir, open_components, require_folder_tr
 from metaclean.io.tables import read_table
-from metaclean.structures import Labels
 
 SIGNAL, NOISE, UNLABELLED = 1, 0, -1
 # A person's labels, in order of precedence. The model's own predictions are never among them.

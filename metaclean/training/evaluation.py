@@ -8,11 +8,10 @@ import pandas as pd
 from scipy.special import expit
 
 from metaclean.classify.model import DEFAULT_THRESHOLD, Model, load_model
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.runtime import limit_threads, log
 from metaclean.io.atomic import staged_files
 from metaclean.io.tables import write_table
-from metaclean.pipeline.labelling import check_threshold
-from metaclean.runtime import limit_threads, log
 from metaclean.training import tables
 from metaclean.training.cache import CachedRun, cache_runs
 from metaclean.training.fitting import STAGES, Recipe, Workshop, open_workshop
@@ -21,6 +20,7 @@ from metaclean.training.manifest import read_manifests
 from metaclean.training.metrics import fit_temperature
 from metaclean.training.scoring import pool_seeds, score_left_out, score_runs
 from metaclean.training.stages import Settings
+from metaclean.workflows.labelling import check_threshold
 
 PROTOCOLS = ("model", "sources", "subjects", "ablation")
 TARGET_ONLY = "target only"

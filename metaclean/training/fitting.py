@@ -11,9 +11,9 @@ import torch
 
 from metaclean.classify.model import SHARED_HEAD, Model, load_model, save_model
 from metaclean.classify.network import Network
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
+from metaclean.core.runtime import log, progress
 from metaclean.learning.loop import Checkpoint, resolve_device, seed_everything
-from metaclean.runtime import log, progress
 from metaclean.training.cache import CachedRun, digest
 from metaclean.training.stages import Corpus, Settings, meta_train, pretrain
 

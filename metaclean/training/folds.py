@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from metaclean.training.cache import CachedRun
 from metaclean.training.entries import NOISE, SIGNAL, UNLABELLED
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
 from metaclean.io.tables import read_text
 from metaclean.io.timing import checked_tr
 from metaclean.training.entries import (

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize, special, stats
 
-from metaclean.structures import Labels
+from metaclean.core.structures import Labels
 
 FIX_THRESHOLDS = (1, 2, 5, 10, 20, 30, 40, 50)
 METRICS = ("acc", "sen", "spec", "f1", "gm", "auc")

@@ -12,7 +12,7 @@ from torch.func import functional_call, grad
 
 from metaclean.classify.model import SHARED_HEAD
 from metaclean.classify.network import BRANCHES, WIDTH, Network, branch_logits, joint_logit
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from metaclean.learning.loop import Checkpoint, set_cosine_rate, training_steps
 from metaclean.training.cache import CachedRun
 from metaclean.training.losses import alignment_loss, classification_loss, with_pseudo_labels

@@ -8,9 +8,9 @@ from metaclean import __version__
 from metaclean.classify.model import Model, save_model
 from metaclean.classify.novelty import describe_familiar
 from metaclean.classify.predict import predict
-from metaclean.errors import InputError, StrPath
-from metaclean.learning.model_file import check_model_output
-from metaclean.runtime import limit_threads
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.runtime import limit_threads
+from metaclean.io.model_file import check_model_output
 from metaclean.training.cache import cache_runs
 from metaclean.training.fitting import STAGES, Recipe, Workshop, ensemble, open_workshop
 from metaclean.training.folds import scorable, source_folds

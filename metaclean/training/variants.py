@@ -10,10 +10,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from metaclean.clean.regressors import cosine_drifts, standardise
+from metaclean.core.masking import tissue_level
+from metaclean.core.structures import Decomposition, Grid, Mask, Run
 from metaclean.ica.pica import probabilistic_ica
-from metaclean.masking import tissue_level
 from metaclean.simulate.run import simulate_run
-from metaclean.structures import Decomposition, Grid, Mask, Run
 from metaclean.training.entries import NOISE, SIGNAL, UNLABELLED
 
 _MIN_MAP_MATCH, _MIN_COURSE_MATCH, _MIN_CLASS_SHARE = 0.45, 0.4, 0.85

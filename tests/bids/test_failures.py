@@ -3,10 +3,10 @@ import os
 import numpy as np
 import pytest
 
-from metaclean.bids import worker
-from metaclean.bids.resources import Resources, granted_memory_gb
 from metaclean.cli import build_parser, main
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
+from metaclean.workflows.bids import worker
+from metaclean.workflows.bids.resources import Resources, granted_memory_gb
 from tests.bids.trees import MNI, SURFACES, T1W, add_run, save, save_cifti, simulated
 
 BOLD, CONFOUNDS = f"{MNI}_desc-preproc_bold.nii.gz", "desc-confounds_timeseries.tsv"

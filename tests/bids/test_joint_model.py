@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.fft import dct
 
-from metaclean.bids.design import build_design
-from metaclean.bids.layout import BidsRun
-from metaclean.bids.settings import Settings
 from metaclean.clean.regression import build_noise_model, remove_noise
 from metaclean.clean.temporal import spikes
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from metaclean.io.bold import open_bold
+from metaclean.layouts.bids.discovery import BidsRun
+from metaclean.workflows.bids.design import build_design
+from metaclean.workflows.bids.settings import Settings
 from tests.bids.trees import DUMMIES, MOTION, T1W, TR, confounds_table, regress, save, series_of
 
 BOLD, CLEANED = f"{T1W}_desc-preproc_bold.nii.gz", f"{T1W}_desc-metaclean_bold.nii.gz"
@@ -56,7 +56,7 @@ def test_no_step_puts_filtered_frequencies_back(study):
 
 
 def test_degrees_of_freedom_are_counted_before_any_ica(study, capsys, monkeypatch):
-    monkeypatch.setattr("metaclean.bids.cleaning.load_run", None)
+    monkeypatch.setattr("metaclean.workflows.bids.cleaning.load_run", None)
     assert study.clean("--confounds", "motion", "--lowpass", 12, "--fd-threshold", 0.5) == 1
     breakdown = "92 regressors (censored volumes: 2, low-pass: 65, motion: 24, mean: 1) for 88"
     assert breakdown in capsys.readouterr().err

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from metaclean.bids.job import Job
-from metaclean.bids.layout import find_root, find_runs
-from metaclean.bids.selection import Selection
-from metaclean.bids.settings import Settings
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
+from metaclean.layouts.bids.discovery import find_root, find_runs
+from metaclean.layouts.bids.selection import Selection
+from metaclean.workflows.bids.job import Job
+from metaclean.workflows.bids.settings import Settings
 
 
 def touch(root, *names):

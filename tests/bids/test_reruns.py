@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from metaclean.bids.reapply import reapply_run
+from metaclean.workflows.bids.reapply import reapply_run
 from tests.bids.trees import (
     DUMMIES,
     MNI,
@@ -138,7 +138,7 @@ def test_killed_job_leaves_nothing_that_misleads_and_the_next_finishes(cleaned, 
 
 def test_half_written_files_of_a_killed_job_are_hidden_then_cleared(study, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("metaclean.bids.cleaning.write_tables", lambda *_: os._exit(9))
+        patch.setattr("metaclean.workflows.bids.cleaning.write_tables", lambda *_: os._exit(9))
         process = FORK.Process(target=study.clean)
         process.start()
         process.join()

@@ -9,8 +9,8 @@ from tests.bids.trees import add_run
 def sbatch_does(tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    monkeypatch.setattr("metaclean.bids.scheduling._SHARED_DISK_DELAY_SECONDS", 0)
-    monkeypatch.setattr("metaclean.bids.scheduling._POLL_SECONDS", {"SLURM": 0})
+    monkeypatch.setattr("metaclean.workflows.bids.scheduling._SHARED_DISK_DELAY_SECONDS", 0)
+    monkeypatch.setattr("metaclean.workflows.bids.scheduling._POLL_SECONDS", {"SLURM": 0})
 
     def install(script):
         for name, text in {"sbatch": script, "squeue": ""}.items():

@@ -15,7 +15,7 @@ from metaclean.classify.inputs import network_inputs
 from metaclean.classify.model import load_model
 from metaclean.classify.predict import predict
 from metaclean.cli import main
-from metaclean.learning.model_file import write_model
+from metaclean.io.model_file import write_model
 from metaclean.training import fitting
 
 from .conftest import TINY, TINY_FLAGS, write_folder

@@ -17,7 +17,7 @@ from metaclean.classify.inputs import (
     window,
 )
 from metaclean.classify.wavelets import CYCLES, MorletBank
-from metaclean.structures import Grid, Mask
+from metaclean.core.structures import Grid, Mask
 
 
 def reoriented(decomposition, codes):

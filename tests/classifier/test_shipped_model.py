@@ -10,7 +10,7 @@ from metaclean.classify.inputs import network_inputs
 from metaclean.classify.model import load_model
 from metaclean.classify.novelty import unfamiliar_traits
 from metaclean.classify.predict import predict
-from metaclean.structures import Grid, Mask
+from metaclean.core.structures import Grid, Mask
 
 
 @pytest.fixture(scope="module")

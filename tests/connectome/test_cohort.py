@@ -6,7 +6,7 @@ import pytest
 
 from metaclean.connectome.cohort import read_cohort
 from metaclean.connectome.series_file import read_series
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from tests.connectome.cohorts import write_cohort, write_series
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from metaclean.connectome.comparison import compare_cleaning
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from tests.connectome.cohorts import command, simulate_cohort, write_cohort
 
 

@@ -19,7 +19,7 @@ from metaclean.connectome.dynamic.transients import (
 )
 from metaclean.connectome.estimators import standardize
 from metaclean.connectome.pairing import all_pairs
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from tests.connectome.cohorts import command, simulate_cohort, write_cohort
 
 

@@ -21,7 +21,7 @@ from metaclean.connectome.estimators import (
 from metaclean.connectome.filtering import ar_residuals, bandpass, whiten
 from metaclean.connectome.geodesic import geodesic_distances
 from metaclean.connectome.identification import identify
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from tests.connectome.cohorts import simulate_cohort
 
 seeds = st.integers(0, 1000)

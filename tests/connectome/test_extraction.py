@@ -14,7 +14,7 @@ from metaclean.connectome.cohort import read_cohort
 from metaclean.connectome.estimators import standardize
 from metaclean.connectome.extraction import extract_connectome
 from metaclean.connectome.spaces import placement_of, require_same_space
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from metaclean.io.images import open_image
 from tests.connectome.cohorts import command
 from tests.connectome.conftest import AFFINE

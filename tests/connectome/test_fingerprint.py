@@ -12,7 +12,7 @@ from metaclean.connectome.estimators import edges
 from metaclean.connectome.fingerprints import fingerprint
 from metaclean.connectome.identification import correlate_rows, identify
 from metaclean.connectome.matching import Features, Method
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from tests.connectome.cohorts import command, simulate_cohort, write_cohort
 
 GALLERY, PROBES = [[0, 1], [3], [6, 7], [9, 10]], [2, 5, 8, 11]

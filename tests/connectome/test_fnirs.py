@@ -15,7 +15,7 @@ from metaclean.connectome.fnirs.motion import spline_correct, wavelet_correct
 from metaclean.connectome.fnirs.preprocessing import optical_density, remove_systemic
 from metaclean.connectome.fnirs.simulate import simulate_recording, write_snirf
 from metaclean.connectome.fnirs.snirf import read_snirf
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 from tests.connectome.cohorts import command
 
 

@@ -8,7 +8,7 @@ import nibabel as nib
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from metaclean.structures import Grid, Mask, Run
+from metaclean.core.structures import Grid, Mask, Run
 
 ROOT = Path(__file__).resolve().parents[2]
 SHAPE = (18, 20, 16)

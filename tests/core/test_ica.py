@@ -4,12 +4,12 @@ from scipy import stats
 from sklearn.decomposition import FastICA
 
 from metaclean import InputError, parallel
+from metaclean.core.runtime import limit_threads
 from metaclean.ica import pica
 from metaclean.ica.fastica import fastica
 from metaclean.ica.mixture import active_probability, fit_null
 from metaclean.ica.order import noise_spectrum
 from metaclean.ica.pica import probabilistic_ica
-from metaclean.runtime import limit_threads
 from tests.core.samples import BRAIN, as_run, make_volumes, matched_correlations
 
 

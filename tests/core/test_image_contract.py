@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import metaclean
+from metaclean.core.runtime import limit_threads
 from metaclean.io import images
 from metaclean.io.images import open_image, read_mask, write_image
-from metaclean.runtime import limit_threads
 from tests.core.samples import AFFINE, BRAIN, TR, load, matched_correlations, save, soft_reference
 
 OBLIQUE = nib.affines.from_matvec(nib.eulerangles.euler2mat(0.3, -0.2, 0.4)) @ AFFINE

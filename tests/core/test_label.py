@@ -10,7 +10,7 @@ import pytest
 from fsl.data import fixlabels
 
 import metaclean
-from metaclean.structures import Labels
+from metaclean.core.structures import Labels
 from tests.core.samples import TR, contents, load, save, write
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from metaclean.masking import brain_mask
+from metaclean.core.masking import brain_mask
+from metaclean.core.structures import Grid
 from metaclean.simulate.head import simulate_head
-from metaclean.structures import Grid
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from metaclean import InputError
+from metaclean.core.structures import Labels, mixing_checksum
 from metaclean.io.confounds import MOTION_COLUMNS, count_non_steady, read_confounds
 from metaclean.io.labels import format_labels, read_labels
 from metaclean.io.motion import read_motion
 from metaclean.io.tables import read_json, read_matrix, read_table, write_table
-from metaclean.structures import Labels, mixing_checksum
 from tests.core.samples import write
 
 MIXING = np.arange(40.0).reshape(10, 4)

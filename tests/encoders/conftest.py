@@ -1,7 +1,7 @@
 import pytest
 
+from metaclean.core.runtime import limit_threads
 from metaclean.encoders import fit_encoder, make_encoder
-from metaclean.runtime import limit_threads
 from tests.encoders.simulated import SMALL, make_cohort, write_cohort
 
 

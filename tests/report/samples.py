@@ -5,8 +5,8 @@ from functools import cache
 import nibabel as nib
 import numpy as np
 
-from metaclean.pipeline.demo import write_simulated
 from metaclean.simulate.run import simulate_run
+from metaclean.workflows.demo import write_simulated
 
 SETTINGS = {"dim": 6, "mode": "aggressive", "highpass": 100, "dummy_scans": 2, "seed": 3}
 MARKUP = "a<img src=x onerror=fail()>&amp;'\"<!--<script> {{b}} $(c)"

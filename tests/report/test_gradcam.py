@@ -8,8 +8,8 @@ from metaclean.classify.gradcam import explain
 from metaclean.classify.inputs import network_inputs
 from metaclean.classify.model import load_model
 from metaclean.classify.predict import predict
+from metaclean.core.structures import Decomposition
 from metaclean.simulate.head import simulate_head
-from metaclean.structures import Decomposition
 
 COUNT, SECONDS = 18, 900
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from nibabel.affines import apply_affine
 
 from metaclean.clean.quality import measure, variance_shares
+from metaclean.core.structures import Grid, Mask
 from metaclean.report.packing import pack
 from metaclean.report.volumes import View
-from metaclean.structures import Grid, Mask
 
 
 def test_white_noise_has_the_textbook_figures_whatever_the_dummy_scans_hold():

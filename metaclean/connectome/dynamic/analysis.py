@@ -26,8 +26,8 @@ from metaclean.connectome.pairing import (
     usable_regions,
 )
 from metaclean.connectome.regions import cohort_regions
-from metaclean.errors import InputError, StrPath, refuse_negative
-from metaclean.runtime import limit_threads, log, progress
+from metaclean.core.errors import InputError, StrPath, refuse_negative
+from metaclean.core.runtime import limit_threads, log, progress
 
 PAPER_WINDOWS = (7.2, 36.0, 72.0, 144.0, 288.0, 576.0)
 MAX_WINDOWS = 200

@@ -7,7 +7,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from metaclean.connectome.dynamic.decoding import Literature
-from metaclean.errors import InputError, StrPath
+from metaclean.core.errors import InputError, StrPath
 from metaclean.io.tables import read_text
 
 # The pooled transform of Lancaster et al. (2007).

@@ -16,7 +16,7 @@ from metaclean.connectome.dynamic.icc import EdgeIcc, EdgeReliability, edge_reli
 from metaclean.connectome.estimators import standardize
 from metaclean.connectome.identification import Identification, identify
 from metaclean.connectome.pairing import RunPair
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 
 MAX_FRAME_ENTRIES = 5 * 10**8  # frames x edges of one run, at 4 bytes each
 _MAX_SAMPLE_ENTRIES = 10**8

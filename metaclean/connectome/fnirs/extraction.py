@@ -22,8 +22,8 @@ from metaclean.connectome.names import ConnectomeFiles
 from metaclean.connectome.outputs import output_folder, write_columns, write_rows, write_summary
 from metaclean.connectome.regions import Regions
 from metaclean.connectome.run_files import draw_matrices, run_matrix, write_run
-from metaclean.errors import InputError, StrPath
-from metaclean.runtime import limit_threads, log, progress
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.runtime import limit_threads, log, progress
 
 MIN_GOOD_SHARE = 0.5
 MIN_SECONDS = 30

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from metaclean.errors import InputError
+from metaclean.core.errors import InputError
 
 MAX_FILE_BYTES = 4 * 2**30
 

@@ -1,0 +1,1 @@
+"""What every layer shares: the values that pass between steps, options, errors and threads."""

@@ -1,0 +1,193 @@
+"""The options of decomposing, labelling, cleaning and reviewing."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from metaclean.core.errors import InputError
+from metaclean.core.options.declare import (
+    Data,
+    File,
+    FileOrFolder,
+    Folder,
+    Options,
+    Output,
+    Seeded,
+    Threads,
+    argument,
+    between,
+    option,
+    output,
+    positive,
+)
+
+TR_RANGE = (0.02, 30.0)
+Mode = Literal["soft", "aggressive"]
+
+
+def words_of(given: str | Sequence[str]) -> list[str]:
+    """One text or several, each split at spaces and commas."""
+    texts = [given] if isinstance(given, str) else given
+    return [word for text in texts for word in re.split(r"[,\s]+", text) if word]
+
+
+def _repetition_time(value: float) -> str | None:
+    remedy = "Give it in seconds, between {} and {:g}".format(*TR_RANGE)
+    return None if TR_RANGE[0] <= value <= TR_RANGE[1] else remedy
+
+
+def _percentage(value: float) -> str | None:
+    remedy = "Give a percentage, 0 or from 1 to 100, as for FIX"
+    return None if value == 0 or 1 <= value <= 100 else remedy
+
+
+def _period(value: float) -> str | None:
+    is_hertz = 0 < value < 1
+    return (
+        f"Give a period in seconds: {value:g} Hz is {1 / value:g}" if is_hertz else positive(value)
+    )
+
+
+@dataclass(frozen=True)
+class RepetitionTime(Options):
+    tr: float | None = option(
+        "repetition time in seconds (default: what the files say)", None, "S", _repetition_time
+    )
+
+
+@dataclass(frozen=True)
+class Timing(RepetitionTime):
+    dummy_scans: int | None = option(
+        "leading volumes to leave out (default: as marked beside the run)", None, "N", between(0)
+    )
+
+
+@dataclass(frozen=True)
+class Masked(Options):
+    mask: Data | None = option("brain mask on the run's grid", None, "M")
+
+
+@dataclass(frozen=True)
+class IcaSettings(Seeded, Timing):
+    dim: int = option("number of components; 0 estimates it, and -N caps that at N", 0, "N")
+    engine: Literal["builtin", "fsl"] = option("fsl calls an installed MELODIC", "builtin")
+
+
+@dataclass(frozen=True)
+class LabelSettings(RepetitionTime):
+    model: File | None = option("model file (default: the shipped one)", None, "F")
+    head: str | None = option("the model's classifier to use (default: its own)", None, "NAME")
+    threshold: float | None = option(
+        "remove components whose signal probability is below this percentage, as FIX does",
+        metavar="0-100",
+        check=_percentage,
+    )
+
+
+@dataclass(frozen=True)
+class CleanSettings(Timing):
+    mode: Mode = option("soft keeps the variance that noise shares with signal", "soft")
+    confounds: Sequence[str] = option(
+        "also remove motion6, motion12, motion24, wm, csf, global, or columns by name or pattern",
+        (),
+        "NAME",
+    )
+    highpass: float | None = option("also remove drifts slower than S seconds", None, "S", _period)
+    lowpass: float | None = option("also remove what is faster than S seconds", None, "S", _period)
+    fd_threshold: float | None = option("censor volumes that moved further", None, "MM", positive)
+    dvars_threshold: float | None = option("censor above this std_dvars", None, "X", positive)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.highpass and self.lowpass and self.lowpass >= self.highpass:
+            remedy = "Give periods in seconds: --highpass 100 --lowpass 10 keeps 0.01 to 0.1 Hz"
+            raise InputError("--lowpass", "with this --highpass it leaves no frequency", remedy)
+
+
+@dataclass(frozen=True)
+class Settings(CleanSettings, LabelSettings, IcaSettings):
+    """The choices that decide a run's results, and are the same for every run of a study."""
+
+
+@dataclass(frozen=True)
+class RunInputs(Masked):
+    """What belongs to one run, besides its image."""
+
+    motion: Data | None = option("also remove 24 regressors made from this motion", None, "FILE")
+    confounds_file: Data | None = option(
+        "the confounds table (default: fMRIPrep's, beside the run)", None, "TSV"
+    )
+
+
+@dataclass(frozen=True)
+class Reporting(Options):
+    report: bool = option("write the HTML report", True)
+
+
+@dataclass(frozen=True)
+class _OfRun(Options):
+    bold: Data = argument("a motion-corrected 4D run", "BOLD")
+
+
+@dataclass(frozen=True)
+class _OfFolder(Options):
+    ica: Folder = argument("a MELODIC or FEAT folder", "X.ica")
+
+
+@dataclass(frozen=True)
+class RunOptions(Threads, Reporting, Settings, RunInputs, _OfRun):
+    out: Output = output("output folder")
+
+
+@dataclass(frozen=True)
+class DecomposeOptions(Threads, IcaSettings, Masked, _OfRun):
+    out: Output = output("the MELODIC folder to write", "X.ica")
+
+
+@dataclass(frozen=True)
+class LabelOptions(Threads, LabelSettings, _OfFolder):
+    out: Output | None = output("output folder (default: the input folder)", "DIR", None)
+
+
+@dataclass(frozen=True)
+class CleanOptions(Threads, CleanSettings, RunInputs):
+    bold: Data = argument("the run, in any space: NIfTI, CIFTI or GIFTI", "BOLD")
+    ica: FileOrFolder = argument("a MELODIC or FEAT folder, or time courses", "X.ica", flags=[])
+    labels: Data | None = argument(
+        "FIX, FSLeyes, ICA-AROMA or metaclean labels (default: the folder's)",
+        "FILE",
+        None,
+        flags=[],
+    )
+    out: Output = argument("the cleaned run", "OUT.nii.gz", None, flags=["-o"], required=True)
+    count_from: Literal[0, 1] | None = option("the first number of a bare list of labels")
+
+
+@dataclass(frozen=True)
+class DemoOptions(Threads, Seeded):
+    out: Output = output("output folder", "DIR")
+
+
+@dataclass(frozen=True)
+class PageOptions(Threads, LabelSettings, _OfFolder):
+    labels: Data | None = option("labels to take instead of the folder's", None, "FILE")
+    bold: Data | None = option("the run that was decomposed, if the folder does not lead to it")
+    motion: Data | None = option("head motion to plot", None, "FILE")
+    gradcam: Literal["doubtful", "all"] = option(
+        "which components to explain when there are many", "doubtful"
+    )
+
+
+@dataclass(frozen=True)
+class ReportOptions(PageOptions):
+    out: Output | None = output(
+        "default: the run's own report, or in the folder", "PAGE.html", None
+    )
+
+
+@dataclass(frozen=True)
+class ReviewOptions(PageOptions):
+    out: Output | None = output("where to clean a run that has no record", "OUT.nii.gz", None)
+    port: int = option("port on 127.0.0.1; 0 takes any", 0, "N", between(0, 65535))
+    browser: bool = option("open the page, besides printing its address", True)

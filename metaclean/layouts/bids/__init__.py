@@ -1,0 +1,1 @@
+"""fMRIPrep's derivatives, and ours."""

@@ -1,1 +1,0 @@
-"""The main commands as functions: each reads files, calls the maths and writes files."""

@@ -1,0 +1,53 @@
+"""From a cleaned run on to its connectomes."""
+
+from metaclean.connectome.atlas import SurfaceAtlas, load_atlas
+from metaclean.connectome.extraction import extract_connectome
+from metaclean.connectome.spaces import placement_of, require_same_space
+from metaclean.core.errors import InputError
+from metaclean.io.atomic import write_json
+from metaclean.io.images import open_image
+from metaclean.io.stamps import file_stamp
+from metaclean.layouts.bids.discovery import Image, entities
+from metaclean.workflows.bids.job import Job, stamps_of
+
+
+def add_connectome(job: Job, atlas: str, nthreads: int | None) -> None:
+    """Parcellate the cleaned image that is in the atlas's space, and note it in the record."""
+    image = _image_in_space_of(job, atlas)
+    files = extract_connectome(
+        job.cleaned_file(image),
+        job.folder,
+        atlas=atlas,
+        kind=job.kind,
+        mask=image.mask,
+        motion=job.run.confounds,
+        figure=job.report,
+        nthreads=nthreads,
+    )
+    written = list(job.folder.glob(f"{files.prefix}_*"))
+    record = job.read_record()
+    made = {"atlas": file_stamp(atlas), "outputs": stamps_of(job.folder, written)}
+    record.setdefault("connectomes", {})[job.connectome_key(atlas)] = made
+    write_json(job.files.record_file, record)
+
+
+def _image_in_space_of(job: Job, path: str) -> Image:
+    atlas = load_atlas(path)
+    # By name, so that every run of a study gives the same space.
+    images = sorted(job.images, key=lambda image: ("echo" in entities(image.name), image.name))
+    if isinstance(atlas, SurfaceAtlas):
+        fitting = [image for image in images if image.is_cifti]
+    else:
+        fitting = []
+        for image in (image for image in images if image.is_volume):
+            space = entities(image.name).get("space", "boldref")
+            try:
+                require_same_space(atlas.placement, placement_of(open_image(image.path), space))
+            except InputError:
+                continue
+            fitting.append(image)
+    if not fitting:
+        cause = f"no cleaned image of {job.run.name} is in this atlas's space"
+        remedy = "Give an atlas in one of the run's spaces, with that space-<label> in its name"
+        raise InputError(path, cause, remedy)
+    return fitting[0]

@@ -1,0 +1,143 @@
+"""``metaclean bids ... participant``"""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.runtime import log
+from metaclean.io.stamps import model_stamp
+from metaclean.layouts.bids.dataset import check_output_folder, note_failure, write_dataset_files
+from metaclean.layouts.bids.discovery import find_root
+from metaclean.layouts.bids.selection import Selection
+from metaclean.report.methods import write_methods
+from metaclean.workflows.bids.fmriprep import Fmriprep
+from metaclean.workflows.bids.job import Job
+from metaclean.workflows.bids.resources import Resources
+from metaclean.workflows.bids.settings import Settings
+from metaclean.workflows.bids.worker import Outcome, attempt
+from metaclean.workflows.labelling import load_classifier
+
+
+@dataclass
+class DatasetResult:
+    """Runs by name. ``failed`` gives each one's message; ``not_tried`` follow an early stop."""
+
+    cleaned: list[str] = field(default_factory=list)
+    up_to_date: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+    not_tried: list[str] = field(default_factory=list)
+
+
+class _StopEarly(Exception):
+    pass
+
+
+def clean_dataset(
+    source: StrPath,
+    out: StrPath,
+    selection: Selection | None = None,
+    settings: Settings | None = None,
+    resources: Resources | None = None,
+    *,
+    output_spaces: Sequence[str] = (),
+    report: bool = True,
+    atlases: Sequence[StrPath] = (),
+    kind: str = "pearson",
+    fmriprep: Fmriprep | None = None,
+) -> DatasetResult:
+    """Clean the runs in fMRIPrep's folder ``source`` into the BIDS derivative ``out``.
+
+    With ``fmriprep``, ``source`` is raw BIDS data. A run that fails is listed in the result, and
+    does not stop the others. Runs that are up to date are left alone.
+    """
+    selection = selection or Selection()
+    settings = Settings(**(settings or Settings()).to_json())  # workers start in other folders
+    root, out, resources = find_root(source), Path(out).absolute(), resources or Resources()
+    resources = replace(resources, work_dir=Path(resources.work_dir or out / "logs").absolute())
+    check_output_folder(out, Path(source), root)
+    if settings.model or settings.head:
+        load_classifier(settings.model, settings.head)
+    atlas_names = _checked_atlases(atlases, kind)
+
+    result = DatasetResult()
+    if fmriprep:
+        raw, root, ready = root, fmriprep.output_folder(out), []
+        for subject in selection.subjects(raw):
+            error = fmriprep.preprocess(raw, root, subject, selection)
+            note_failure(out, subject, error)
+            if not error:
+                ready.append(subject)
+                continue
+            result.failed[subject] = error
+            if resources.stop_on_first_crash:
+                return result
+        if not ready:
+            return result
+        selection = replace(selection, participants=ready)
+
+    stamp = model_stamp(settings.model)
+    jobs = [
+        Job(run, out, settings, stamp, tuple(output_spaces), report, atlas_names, kind)
+        for run in selection.runs(root)
+    ]
+    write_dataset_files(out, root)
+    _do_pending(jobs, resources, result)
+    if job := next((job for job in jobs if job.run.name in result.cleaned), None):
+        write_methods(out, [job.read_record()], with_results=False)
+    return result
+
+
+def _checked_atlases(atlases: Sequence[StrPath], kind: str) -> tuple[str, ...]:
+    """Read or fetch each atlas once, here, so that a bad one does not fail run by run."""
+    if atlases:
+        from metaclean.connectome.atlas import load_atlas
+        from metaclean.connectome.estimators import Connectivity
+
+        Connectivity(kind)
+        labels = [load_atlas(atlas).label for atlas in atlases]
+        if len(set(labels)) < len(labels):
+            cause = f"two atlases would share their outputs' names ({', '.join(labels)})"
+            raise InputError("--atlas", cause, "Rename one, or give it an atlas-<label> of its own")
+    return tuple(
+        str(Path(own).absolute()) if Path(own).exists() else os.fspath(own) for own in atlases
+    )
+
+
+def _do_pending(jobs: list[Job], resources: Resources, result: DatasetResult) -> None:
+    pending = {job.run.name: job for job in jobs if not job.is_done()}
+    for job in jobs:
+        if job.run.name not in pending:
+            result.up_to_date.append(job.run.name)
+            note_failure(job.out, job.run.name, None)
+    to_do = list(pending.values())
+    log.info("Runs: %d to do, %d up to date", len(to_do), len(result.up_to_date))
+
+    def done(outcome: Outcome) -> None:
+        job = pending.pop(outcome.run)
+        note_failure(job.out, outcome.run, outcome.error, outcome.details)
+        status = "failed" if outcome.error else "done"
+        log.info("[%d/%d] %s: %s", len(to_do) - len(pending), len(to_do), outcome.run, status)
+        for warning in outcome.warnings:
+            log.warning("%s: %s", outcome.run, warning)
+        if outcome.error is None:
+            result.cleaned.append(outcome.run)
+            return
+        result.failed[outcome.run] = outcome.error
+        if resources.stop_on_first_crash:
+            raise _StopEarly
+
+    with suppress(_StopEarly):
+        if resources.is_serial(len(to_do)):
+            for job in to_do:
+                done(attempt(job, resources.threads_per_run(len(to_do)), resources.verbose))
+        else:
+            from metaclean.workflows.bids.scheduling import (
+                schedule,  # Nipype takes a second to import
+            )
+
+            schedule(to_do, resources, done)
+    result.cleaned.sort()
+    result.not_tried = list(pending)
