@@ -34,8 +34,9 @@ SIMULATED = {
 CALL = """import sys, metaclean
 for n in range(int(sys.argv[3])):
     metaclean.run(sys.argv[1], f"{sys.argv[2]}/{n}", report=False)"""
-NODE = """import sys, nipype, nipype_interfaces, metaclean.core.runtime
-node = nipype_interfaces.MetaClean(report=False, num_threads=metaclean.core.runtime.granted_threads())
+NODE = """import sys, nipype, nipype_interfaces
+from metaclean.core.runtime import granted_threads
+node = nipype_interfaces.MetaClean(report=False, num_threads=granted_threads())
 node = nipype.MapNode(node, ["in_file"], "clean", base_dir=sys.argv[2])
 node.inputs.in_file = [sys.argv[1]] * int(sys.argv[3])
 node.run()"""
