@@ -9,8 +9,8 @@ import numpy as np
 from metaclean.connectome.draws import draw_accuracies
 from metaclean.connectome.fnirs.preprocessing import Settings, haemoglobin_series
 from metaclean.connectome.fnirs.simulate import simulate_recording, write_snirf
-from metaclean.connectome.fnirs.snirf import read_snirf
 from metaclean.connectome.matching import MATCHES, Features, Method
+from metaclean.io.connectome.snirf import read_snirf
 
 PEOPLE, RUNS, CHANNELS = 20, 4, 48
 VARIANTS = {

@@ -9,12 +9,12 @@ from connectome_data import hcp_runs, parser, timed
 from nilearn.maskers import NiftiLabelsMasker
 from scipy import linalg
 
-from metaclean.connectome.atlas import load_atlas
 from metaclean.connectome.estimators import pearson
-from metaclean.connectome.extraction import extract_connectome
 from metaclean.connectome.geodesic import geodesic_distances
-from metaclean.connectome.nodes import volume_nodes
 from metaclean.core.runtime import limit_threads
+from metaclean.io.connectome.atlas import load_atlas
+from metaclean.io.connectome.nodes import volume_nodes
+from metaclean.workflows.connectome.extraction import extract_connectome
 
 CASES = (  # atlas, the atlas whose grid the run takes, its subsampling, volumes, file type
     ("schaefer100_7net", "schaefer100_7net", 1, 200, "nii.gz"),

@@ -1,8 +1,3 @@
-from .connectome.comparison import compare_cleaning as compare_cleaning
-from .connectome.dynamic.analysis import dynamic_fingerprint as dynamic_fingerprint
-from .connectome.extraction import extract_connectome as extract_connectome
-from .connectome.fingerprints import fingerprint as fingerprint
-from .connectome.fnirs.extraction import fnirs_connectome as fnirs_connectome
 from .core.errors import InputError as InputError
 from .encoders import HFMCA as HFMCA
 from .encoders import VarCoNet as VarCoNet
@@ -25,6 +20,11 @@ from .workflows.bids.participant import clean_dataset as clean_dataset
 from .workflows.bids.resources import Resources as Resources
 from .workflows.bids.settings import Settings as Settings
 from .workflows.cleaning import clean_run as clean_run
+from .workflows.connectome.comparison import compare_cleaning as compare_cleaning
+from .workflows.connectome.dynamic import dynamic_fingerprint as dynamic_fingerprint
+from .workflows.connectome.extraction import extract_connectome as extract_connectome
+from .workflows.connectome.fingerprints import fingerprint as fingerprint
+from .workflows.connectome.fnirs import fnirs_connectome as fnirs_connectome
 from .workflows.decomposing import decompose as decompose
 from .workflows.demo import demo as demo
 from .workflows.fix import fix as fix

@@ -96,7 +96,7 @@ class Connectome(_FolderInterface):
     )
 
     def _run_interface(self, runtime: Any) -> Any:
-        from metaclean.connectome.extraction import extract_connectome
+        from metaclean.workflows.connectome.extraction import extract_connectome
 
         files = self._call(extract_connectome, runtime)
         for name in set(self.output_spec().copyable_trait_names()) - {"out_dir"}:
@@ -138,7 +138,7 @@ class Fingerprint(_FolderInterface):
     _always_run = True  # Nipype's hash would miss a change in the files that a table lists
 
     def _run_interface(self, runtime: Any) -> Any:
-        from metaclean.connectome.fingerprints import fingerprint
+        from metaclean.workflows.connectome.fingerprints import fingerprint
 
         summary = self._call(fingerprint, runtime)
         self._summarise(summary, "identification_rate", "iself", "iothers", "idiff")
@@ -169,7 +169,7 @@ class DynamicFingerprint(_FolderInterface):
     _always_run = True
 
     def _run_interface(self, runtime: Any) -> Any:
-        from metaclean.connectome.dynamic.analysis import dynamic_fingerprint
+        from metaclean.workflows.connectome.dynamic import dynamic_fingerprint
 
         self._summarise(self._call(dynamic_fingerprint, runtime), "best_window")
         return runtime
@@ -193,7 +193,7 @@ class CompareCleaning(_FolderInterface):
     _always_run = True
 
     def _run_interface(self, runtime: Any) -> Any:
-        from metaclean.connectome.comparison import compare_cleaning
+        from metaclean.workflows.connectome.comparison import compare_cleaning
 
         self._summarise(self._call(compare_cleaning, runtime), "measures")
         return runtime
@@ -227,7 +227,7 @@ class FnirsConnectome(_FolderInterface):
     _renamed = (("source", "in_file"),)
 
     def _run_interface(self, runtime: Any) -> Any:
-        from metaclean.connectome.fnirs.extraction import fnirs_connectome
+        from metaclean.workflows.connectome.fnirs import fnirs_connectome
 
         result = self._call(fnirs_connectome, runtime)
         runs = [files for contrast in result.runs.values() for files in contrast]

@@ -18,6 +18,6 @@ def register(commands: Commands) -> None:
 
 
 def run(**options: Any) -> None:
-    from metaclean.connectome.comparison import compare_cleaning
+    from metaclean.workflows.connectome.comparison import compare_cleaning
 
     compare_cleaning(**options)

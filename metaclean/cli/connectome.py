@@ -51,6 +51,6 @@ def register(commands: Commands) -> None:
 
 
 def run(**options: Any) -> None:
-    from metaclean.connectome.extraction import extract_connectome
+    from metaclean.workflows.connectome.extraction import extract_connectome
 
     extract_connectome(**options)

@@ -54,6 +54,6 @@ def register(commands: Commands) -> None:
 
 
 def run(**options: Any) -> None:
-    from metaclean.connectome.dynamic.analysis import dynamic_fingerprint
+    from metaclean.workflows.connectome.dynamic import dynamic_fingerprint
 
     dynamic_fingerprint(**options)

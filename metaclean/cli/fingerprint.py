@@ -54,6 +54,6 @@ def register(commands: Commands) -> None:
 
 
 def run(**options: Any) -> None:
-    from metaclean.connectome.fingerprints import fingerprint
+    from metaclean.workflows.connectome.fingerprints import fingerprint
 
     fingerprint(**options)

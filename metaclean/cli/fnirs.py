@@ -36,6 +36,6 @@ def register(commands: Commands) -> None:
 
 
 def run(**options: Any) -> None:
-    from metaclean.connectome.fnirs.extraction import fnirs_connectome
+    from metaclean.workflows.connectome.fnirs import fnirs_connectome
 
     fnirs_connectome(**options)

@@ -3,15 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from metaclean.connectome.cohort import Cohort
-from metaclean.connectome.names import NODES_SUFFIX, SERIES_SUFFIX
-from metaclean.connectome.outputs import write_columns
 from metaclean.core.errors import InputError, StrPath
-from metaclean.io.tables import MISSING, Table, column_key, read_table
+from metaclean.io.tables import MISSING, column_key
 
 NO_NETWORK = "other"
 _SCHAEFER_NAME = re.compile(r"(?:\d+Networks_)?[LR]H_([A-Za-z]+)_")
@@ -59,31 +55,3 @@ class Regions:
             cause = f"has no region named {unknown[0]!r}"
             raise InputError(self.source, cause, "Give the atlas that made the time series")
         return [rows[column_key(name)] for name in wanted]
-
-
-def regions_in(table: Table) -> Regions:
-    names = table.text("name" if "name" in table else "label")
-    if "" in names:
-        cause = f"line {table.lines[names.index('')]} has no name"
-        raise InputError(table.path, cause, "Name that region, or remove the line")
-    networks = next((table.text(key) for key in ("network", "network_label") if key in table), None)
-    has_centres = all(axis in table for axis in "xyz")
-    centres = np.transpose([table.numbers(axis) for axis in "xyz"]) if has_centres else None
-    return Regions.named(names, networks, centres, table.path)
-
-
-def write_regions(path: Path, regions: Regions) -> None:
-    centres = dict(zip("xyz", regions.centres.round(2).T, strict=True))
-    write_columns(path, {"name": regions.names, "network": regions.networks, **centres})
-
-
-def cohort_regions(
-    cohort: Cohort, wanted: Sequence[str], table: StrPath | None, known: Regions | None = None
-) -> Regions:
-    """Describe ``wanted`` from ``table``, else ``known``, else the nodes file beside the runs."""
-    beside = Path(str(cohort.files[-1]).replace(SERIES_SUFFIX, NODES_SUFFIX))
-    if not (table or known) and beside.name.endswith(NODES_SUFFIX) and beside.is_file():
-        table = beside
-    if table:
-        known = regions_in(read_table(table, ["name"], ["label"]))
-    return known.select(known.find(cohort.regions, wanted)) if known else Regions.named(wanted)

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from metaclean.connectome.cohort import Cohort, read_cohort
-from metaclean.connectome.outputs import output_folder, write_columns, write_summary
+from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.pairing import all_pairs, repeated_rows
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.runtime import limit_threads, log, progress
@@ -34,6 +33,8 @@ from metaclean.encoders.splits import make_splits
 from metaclean.encoders.tuning import search
 from metaclean.encoders.varconet import VarCoNet
 from metaclean.io.atomic import refuse_overwrite
+from metaclean.io.connectome.cohort import read_cohort
+from metaclean.io.connectome.outputs import output_folder, write_columns, write_summary
 from metaclean.io.model_file import check_model_output
 from metaclean.io.tables import read_json
 

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from metaclean.connectome.cohort import Cohort
-from metaclean.connectome.figures import panels
-from metaclean.connectome.outputs import write_columns, write_rows
 from metaclean.encoders.evaluation import Evaluation
 from metaclean.encoders.probe import ProbeResult
+from metaclean.io.connectome.outputs import write_columns, write_rows
+from metaclean.report.connectome.figures import panels
 
 N_CONNECTIONS = 20
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from metaclean.connectome.cohort import read_cohort
-from metaclean.connectome.series_file import read_series
 from metaclean.core.errors import InputError
+from metaclean.io.connectome.cohort import read_cohort
+from metaclean.io.connectome.series_file import read_series
 from tests.connectome.cohorts import write_cohort, write_series
 
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from metaclean.connectome.comparison import compare_cleaning
 from metaclean.core.errors import InputError
+from metaclean.workflows.connectome.comparison import compare_cleaning
 from tests.connectome.cohorts import command, simulate_cohort, write_cohort
 
 

@@ -6,11 +6,8 @@ import pandas as pd
 import pytest
 from scipy import optimize, sparse, stats
 
-from metaclean.connectome.atlas import load_atlas
 from metaclean.connectome.dynamic import decoding
-from metaclean.connectome.dynamic.analysis import dynamic_fingerprint
 from metaclean.connectome.dynamic.icc import EdgeIcc, edge_reliability
-from metaclean.connectome.dynamic.neurosynth import read_neurosynth
 from metaclean.connectome.dynamic.timescales import analyse_timescale
 from metaclean.connectome.dynamic.transients import (
     regularisation_weights,
@@ -20,6 +17,9 @@ from metaclean.connectome.dynamic.transients import (
 from metaclean.connectome.estimators import standardize
 from metaclean.connectome.pairing import all_pairs
 from metaclean.core.errors import InputError
+from metaclean.io.connectome.atlas import load_atlas
+from metaclean.io.connectome.neurosynth import read_neurosynth
+from metaclean.workflows.connectome.dynamic import dynamic_fingerprint
 from tests.connectome.cohorts import command, simulate_cohort, write_cohort
 
 

@@ -9,13 +9,13 @@ from nibabel.cifti2 import BrainModelAxis, LabelAxis, SeriesAxis
 from nilearn.connectome import ConnectivityMeasure
 from nilearn.maskers import NiftiLabelsMasker
 
-from metaclean.connectome.atlas import load_atlas
-from metaclean.connectome.cohort import read_cohort
 from metaclean.connectome.estimators import standardize
-from metaclean.connectome.extraction import extract_connectome
-from metaclean.connectome.spaces import placement_of, require_same_space
 from metaclean.core.errors import InputError
+from metaclean.io.connectome.atlas import load_atlas
+from metaclean.io.connectome.cohort import read_cohort
+from metaclean.io.connectome.spaces import placement_of, require_same_space
 from metaclean.io.images import open_image
+from metaclean.workflows.connectome.extraction import extract_connectome
 from tests.connectome.cohorts import command
 from tests.connectome.conftest import AFFINE
 

@@ -9,10 +9,10 @@ from sklearn.linear_model import Ridge
 
 from metaclean.connectome.draws import Saturation, draw_accuracies, fit_saturation
 from metaclean.connectome.estimators import edges
-from metaclean.connectome.fingerprints import fingerprint
 from metaclean.connectome.identification import correlate_rows, identify
 from metaclean.connectome.matching import Features, Method
 from metaclean.core.errors import InputError
+from metaclean.workflows.connectome.fingerprints import fingerprint
 from tests.connectome.cohorts import command, simulate_cohort, write_cohort
 
 GALLERY, PROBES = [[0, 1], [3], [6, 7], [9, 10]], [2, 5, 8, 11]

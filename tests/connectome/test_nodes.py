@@ -2,9 +2,9 @@ from pathlib import Path
 
 from nipype import Node, Workflow
 
-from metaclean.connectome.extraction import extract_connectome
-from metaclean.connectome.fingerprints import fingerprint
 from metaclean.connectome.fnirs.simulate import simulate_recording, write_snirf
+from metaclean.workflows.connectome.extraction import extract_connectome
+from metaclean.workflows.connectome.fingerprints import fingerprint
 from nipype_interfaces.connectome import (
     CompareCleaning,
     Connectome,

@@ -9,9 +9,9 @@ import pytest
 from nipype import Node, Workflow
 
 from metaclean.cli import main
-from metaclean.connectome.cohort import read_cohort
 from metaclean.connectome.identification import correlate_rows, identify
 from metaclean.encoders import apply_encoder, embed_cohort, fit_encoder, load_encoder
+from metaclean.io.connectome.cohort import read_cohort
 from nipype_interfaces import encoders as nodes
 from tests.encoders.simulated import SMALL, flags, make_cohort, write_cohort
 

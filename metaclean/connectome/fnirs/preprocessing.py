@@ -7,8 +7,8 @@ import numpy as np
 
 from metaclean.connectome.filtering import bandpass, whiten
 from metaclean.connectome.fnirs.motion import spline_correct, wavelet_correct
-from metaclean.connectome.fnirs.snirf import Recording
 from metaclean.core.errors import InputError
+from metaclean.io.connectome.snirf import Recording
 
 CONTRASTS = ("hbo", "hbr", "hbt")
 SHORT_CHANNEL_METRES = 0.015  # light on a shorter path does not reach the cortex

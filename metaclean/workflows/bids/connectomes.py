@@ -1,14 +1,14 @@
 """From a cleaned run on to its connectomes."""
 
-from metaclean.connectome.atlas import SurfaceAtlas, load_atlas
-from metaclean.connectome.extraction import extract_connectome
-from metaclean.connectome.spaces import placement_of, require_same_space
 from metaclean.core.errors import InputError
 from metaclean.io.atomic import write_json
+from metaclean.io.connectome.atlas import SurfaceAtlas, load_atlas
+from metaclean.io.connectome.spaces import placement_of, require_same_space
 from metaclean.io.images import open_image
 from metaclean.io.stamps import file_stamp
 from metaclean.layouts.bids.discovery import Image, entities
 from metaclean.workflows.bids.job import Job, stamps_of
+from metaclean.workflows.connectome.extraction import extract_connectome
 
 
 def add_connectome(job: Job, atlas: str, nthreads: int | None) -> None:

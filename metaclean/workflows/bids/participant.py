@@ -93,8 +93,8 @@ def clean_dataset(
 def _checked_atlases(atlases: Sequence[StrPath], kind: str) -> tuple[str, ...]:
     """Read or fetch each atlas once, here, so that a bad one does not fail run by run."""
     if atlases:
-        from metaclean.connectome.atlas import load_atlas
         from metaclean.connectome.estimators import Connectivity
+        from metaclean.io.connectome.atlas import load_atlas
 
         Connectivity(kind)
         labels = [load_atlas(atlas).label for atlas in atlases]

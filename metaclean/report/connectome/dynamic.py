@@ -10,12 +10,12 @@ from metaclean.connectome.dynamic.decoding import SIGNIFICANT_Z, topic_timescale
 from metaclean.connectome.dynamic.icc import GOOD_ICC, nodal_strength
 from metaclean.connectome.dynamic.timescales import Timescale, group_means, peak_windows
 from metaclean.connectome.estimators import edge_matrix
-from metaclean.connectome.figures import panels, show_matrix
-from metaclean.connectome.outputs import FORMAT_VERSION, write_columns, write_rows
 from metaclean.connectome.pairing import RunPair
 from metaclean.connectome.regions import Regions
 from metaclean.connectome.scoring import iself_and_iothers
+from metaclean.io.connectome.outputs import FORMAT_VERSION, write_columns, write_rows
 from metaclean.io.tables import write_table
+from metaclean.report.connectome.figures import panels, show_matrix
 
 _MAX_PANELS = 6
 

@@ -9,12 +9,13 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
 
-from metaclean.connectome.cifti import open_cifti
-from metaclean.connectome.names import atlas_label, is_cifti
-from metaclean.connectome.regions import Regions, regions_in
-from metaclean.connectome.series_file import MAX_REGIONS
-from metaclean.connectome.spaces import ANY_MNI, Placement, named_space, placement_of
+from metaclean.connectome.regions import Regions
 from metaclean.core.errors import InputError, StrPath
+from metaclean.io.connectome.cifti import open_cifti
+from metaclean.io.connectome.names import atlas_label, is_cifti
+from metaclean.io.connectome.regions import regions_in
+from metaclean.io.connectome.series_file import MAX_REGIONS
+from metaclean.io.connectome.spaces import ANY_MNI, Placement, named_space, placement_of
 from metaclean.io.images import open_image
 from metaclean.io.names import image_stem
 from metaclean.io.tables import read_table

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from metaclean.connectome.names import COMPONENTS_LABEL, SERIES_SUFFIX, name_entities
 from metaclean.core.errors import InputError, StrPath
+from metaclean.io.connectome.names import COMPONENTS_LABEL, SERIES_SUFFIX, name_entities
 from metaclean.io.tables import MISSING, Table, column_key, read_json, read_table
 
 RUNS_TABLE = "runs.tsv"

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from nibabel.affines import apply_affine
 
-from metaclean.connectome.names import name_entities
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.structures import Grid
+from metaclean.io.connectome.names import name_entities
 from metaclean.io.images import ImageFile
 
 ANY_MNI = "MNI"  # an adult MNI template, whichever one

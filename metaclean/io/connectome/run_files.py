@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from metaclean.connectome.estimators import Connectivity, flat_regions
-from metaclean.connectome.names import ConnectomeFiles
-from metaclean.connectome.outputs import write_matrix, write_record
-from metaclean.connectome.regions import NO_NETWORK, Regions, write_regions
+from metaclean.connectome.regions import NO_NETWORK, Regions
 from metaclean.core.errors import InputError
+from metaclean.io.connectome.names import ConnectomeFiles
+from metaclean.io.connectome.outputs import write_matrix, write_record
+from metaclean.io.connectome.regions import write_regions
 from metaclean.io.tables import read_json, write_table
 
 
@@ -46,7 +47,7 @@ def write_run(
 
 
 def draw_matrices(path: Path, regions: Regions, matrices: Mapping[str, np.ndarray]) -> None:
-    from metaclean.connectome.figures import panels, show_matrix
+    from metaclean.report.connectome.figures import panels, show_matrix
 
     names = regions.names if set(regions.networks) == {NO_NETWORK} else regions.networks
     with panels(path, len(matrices), size=(6.4, 5.4)) as grid:

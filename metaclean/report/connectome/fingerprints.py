@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from metaclean.connectome.figures import panels, show_matrix
-from metaclean.connectome.outputs import write_columns, write_matrix, write_rows
 from metaclean.connectome.pairing import RunPair
 from metaclean.connectome.scoring import CohortScores, iself_and_iothers
+from metaclean.io.connectome.outputs import write_columns, write_matrix, write_rows
 from metaclean.io.tables import write_table
+from metaclean.report.connectome.figures import panels, show_matrix
 
 if TYPE_CHECKING:
     from metaclean.connectome.draws import Saturation

@@ -8,23 +8,28 @@ from typing import Any
 import numpy as np
 
 from metaclean.clean.regressors import framewise_displacement
-from metaclean.connectome import nodes
-from metaclean.connectome.atlas import SurfaceAtlas, VolumeAtlas, load_atlas
-from metaclean.connectome.cohort import read_cohort
 from metaclean.connectome.estimators import Connectivity, flat_regions
 from metaclean.connectome.filtering import bandpass as filter_band
 from metaclean.connectome.filtering import whiten
-from metaclean.connectome.names import ConnectomeFiles, is_cifti, plain_name
-from metaclean.connectome.nodes import NodeSeries
-from metaclean.connectome.outputs import output_folder, write_columns
 from metaclean.connectome.pairing import some
 from metaclean.connectome.regions import Regions
-from metaclean.connectome.run_files import draw_matrices, require_own_files, run_matrix, write_run
-from metaclean.connectome.series_file import MIN_FRAMES
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.runtime import limit_threads, log
 from metaclean.io import names
 from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
+from metaclean.io.connectome import nodes
+from metaclean.io.connectome.atlas import SurfaceAtlas, VolumeAtlas, load_atlas
+from metaclean.io.connectome.cohort import read_cohort
+from metaclean.io.connectome.names import ConnectomeFiles, is_cifti, plain_name
+from metaclean.io.connectome.nodes import NodeSeries
+from metaclean.io.connectome.outputs import output_folder, write_columns
+from metaclean.io.connectome.run_files import (
+    draw_matrices,
+    require_own_files,
+    run_matrix,
+    write_run,
+)
+from metaclean.io.connectome.series_file import MIN_FRAMES
 from metaclean.io.melodic import FEAT_ICA, find_ica_dir
 from metaclean.io.motion import read_motion
 from metaclean.io.timing import TR_REMEDY

@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from metaclean.connectome import quality
-from metaclean.connectome.cohort import Cohort, read_cohort
+from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.estimators import edges, pearson
-from metaclean.connectome.figures import panels
 from metaclean.connectome.matching import Features, Method
-from metaclean.connectome.outputs import output_folder, write_columns, write_rows, write_summary
 from metaclean.connectome.pairing import all_pairs, repeated_rows, same_runs, usable_regions
 from metaclean.connectome.quality import Change
-from metaclean.connectome.regions import cohort_regions
 from metaclean.connectome.scoring import iself_and_iothers, score_cohort
 from metaclean.core.errors import InputError, StrPath, refuse_negative
 from metaclean.core.runtime import limit_threads, log
+from metaclean.io.connectome.cohort import read_cohort
+from metaclean.io.connectome.outputs import output_folder, write_columns, write_rows, write_summary
+from metaclean.io.connectome.regions import cohort_regions
 from metaclean.io.tables import column_key
+from metaclean.report.connectome.figures import panels
 
 MOTION_COLUMN = "mean_fd"
 MIN_PEOPLE_FOR_MOTION = 10

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from metaclean.connectome import fingerprint_report as report
-from metaclean.connectome.cohort import Cohort, read_cohort
+from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.matching import Features, Matcher, Method
-from metaclean.connectome.outputs import output_folder, write_summary
 from metaclean.connectome.pairing import (
     MIN_REGIONS,
     all_pairs,
@@ -22,6 +20,9 @@ from metaclean.connectome.pairing import (
 from metaclean.connectome.scoring import score_cohort
 from metaclean.core.errors import InputError, StrPath, refuse_negative
 from metaclean.core.runtime import limit_threads, log
+from metaclean.io.connectome.cohort import read_cohort
+from metaclean.io.connectome.outputs import output_folder, write_summary
+from metaclean.report.connectome import fingerprints as report
 
 MAX_DRAWS = 10_000
 MAX_MATRIX_ENTRIES = 10**9  # runs x regions^2; 8 GB for each copy in memory

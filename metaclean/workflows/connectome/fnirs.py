@@ -16,14 +16,14 @@ from metaclean.connectome.fnirs.preprocessing import (
     haemoglobin_series,
     long_channels,
 )
-from metaclean.connectome.fnirs.snirf import read_snirf
-from metaclean.connectome.listing import RUNS_TABLE, list_table
-from metaclean.connectome.names import ConnectomeFiles
-from metaclean.connectome.outputs import output_folder, write_columns, write_rows, write_summary
 from metaclean.connectome.regions import Regions
-from metaclean.connectome.run_files import draw_matrices, run_matrix, write_run
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.runtime import limit_threads, log, progress
+from metaclean.io.connectome.listing import RUNS_TABLE, list_table
+from metaclean.io.connectome.names import ConnectomeFiles
+from metaclean.io.connectome.outputs import output_folder, write_columns, write_rows, write_summary
+from metaclean.io.connectome.run_files import draw_matrices, run_matrix, write_run
+from metaclean.io.connectome.snirf import read_snirf
 
 MIN_GOOD_SHARE = 0.5
 MIN_SECONDS = 30

@@ -8,15 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from metaclean.connectome.atlas import VolumeAtlas, load_atlas
-from metaclean.connectome.cohort import Cohort, read_cohort
-from metaclean.connectome.dynamic import decoding, report
+from metaclean.connectome.cohort import Cohort
+from metaclean.connectome.dynamic import decoding
 from metaclean.connectome.dynamic.icc import nodal_strength
-from metaclean.connectome.dynamic.neurosynth import read_neurosynth
 from metaclean.connectome.dynamic.timescales import Timescale, analyse_timescale, peak_windows
 from metaclean.connectome.dynamic.transients import MAX_TIME_POINTS
 from metaclean.connectome.dynamic.transients import transients as find_transients
-from metaclean.connectome.outputs import output_folder, write_summary
 from metaclean.connectome.pairing import (
     RunPair,
     pair_up,
@@ -25,9 +22,14 @@ from metaclean.connectome.pairing import (
     some,
     usable_regions,
 )
-from metaclean.connectome.regions import cohort_regions
 from metaclean.core.errors import InputError, StrPath, refuse_negative
 from metaclean.core.runtime import limit_threads, log, progress
+from metaclean.io.connectome.atlas import VolumeAtlas, load_atlas
+from metaclean.io.connectome.cohort import read_cohort
+from metaclean.io.connectome.neurosynth import read_neurosynth
+from metaclean.io.connectome.outputs import output_folder, write_summary
+from metaclean.io.connectome.regions import cohort_regions
+from metaclean.report.connectome import dynamic as report
 
 PAPER_WINDOWS = (7.2, 36.0, 72.0, 144.0, 288.0, 576.0)
 MAX_WINDOWS = 200

@@ -5,22 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
-from metaclean.connectome.atlas import SurfaceAtlas, VolumeAtlas
-from metaclean.connectome.cifti import match_grayordinates, open_cifti
 from metaclean.connectome.estimators import flat_regions
-from metaclean.connectome.names import COMPONENTS_LABEL, name_entities, plain_name
 from metaclean.connectome.parcellation import region_means
 from metaclean.connectome.regions import Regions
-from metaclean.connectome.spaces import (
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.structures import Mask, count_dummy_scans
+from metaclean.io.bold import open_bold
+from metaclean.io.connectome.atlas import SurfaceAtlas, VolumeAtlas
+from metaclean.io.connectome.cifti import match_grayordinates, open_cifti
+from metaclean.io.connectome.names import COMPONENTS_LABEL, name_entities, plain_name
+from metaclean.io.connectome.spaces import (
     named_space,
     placement_of,
     require_same_space,
     resample_indices,
     share_in_view,
 )
-from metaclean.core.errors import InputError, StrPath
-from metaclean.core.structures import Mask, count_dummy_scans
-from metaclean.io.bold import open_bold
 from metaclean.io.images import block_slices, read_mask
 from metaclean.io.labels import read_labels
 from metaclean.io.melodic import find_folder_tr, read_mixing

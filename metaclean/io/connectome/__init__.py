@@ -1,0 +1,1 @@
+"""The files of connectomes: atlases, series, cohorts and fNIRS recordings."""

@@ -1,0 +1,1 @@
+"""From cleaned runs to connectomes, and from cohorts to fingerprints."""
