@@ -25,18 +25,20 @@ from scipy.special import expit
 
 import metaclean
 from metaclean.classify.inputs import network_inputs
-from metaclean.classify.model import Model, load_model, save_model
+from metaclean.classify.model import Model
 from metaclean.classify.network import Network, branch_logits
 from metaclean.classify.predict import make_batch, predict
 from metaclean.core.masking import tissue_level
+from metaclean.core.options.training import StageSettings
 from metaclean.core.structures import Decomposition, Grid, Mask
 from metaclean.io.bold import load_run
+from metaclean.io.classifier import load_model, save_model
 from metaclean.io.images import open_image, read_mask
 from metaclean.training.cache import CachedRun, cache_runs
-from metaclean.training.fitting import Recipe, ensemble, open_workshop
+from metaclean.training.fitting import Recipe, Trainer, ensemble
 from metaclean.training.folds import scorable, source_folds
 from metaclean.training.manifest import read_manifests
-from metaclean.training.stages import Corpus, Settings, pretrain
+from metaclean.training.stages import Corpus, pretrain
 
 MANIFESTS = [
     Path(__file__).parents[1] / f"data_manifests/{n}.toml" for n in ("maps", "timecourses")
@@ -136,7 +138,7 @@ def group_networks(folder: Path, model: Model) -> None:
 
 def training_speed(runs: list[CachedRun]) -> None:
     corpus = Corpus([run for run in runs if run.maps_file], None, torch.device("cpu"))
-    settings, network = Settings(steps=10), Network(len(corpus.head_names))
+    settings, network = StageSettings(steps=10), Network(len(corpus.head_names))
     torch.set_num_threads(1)
     pretrain(network, corpus, replace(settings, steps=2), 0, None)
     start = time.process_time()
@@ -151,12 +153,12 @@ def main() -> None:
     parser.add_argument("--work-dir", type=Path, required=True)
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    workshop = open_workshop(options.work_dir, "cpu", 1)
-    runs = cache_runs(read_manifests(MANIFESTS, options.data), workshop.cache)
+    trainer = Trainer(options.work_dir, torch.device("cpu"))
+    runs = cache_runs(read_manifests(MANIFESTS, options.data), trainer.cache)
     left_out, shipped = [], load_model()
     for fold in source_folds(runs, scorable(runs, SOURCES)):
-        recipes = [Recipe(fold.train, Settings(), seed) for seed in range(options.seeds)]
-        models = [replace(m, temperature=shipped.temperature) for m in workshop.fit_all(recipes)]
+        recipes = [Recipe(fold.train, StageSettings(), seed) for seed in range(options.seeds)]
+        models = [replace(m, temperature=shipped.temperature) for m in trainer.fit_all(recipes)]
         left_out += [([*models, ensemble(models)], run) for run in fold.test]
     for model in left_out[0][0]:
         print(f"{len(model.members)} networks")

@@ -11,9 +11,6 @@ from .encoders import tune_encoder as tune_encoder
 from .io.melodic import read_decomposition as read_decomposition
 from .io.memory import estimate_run_memory_gb as estimate_run_memory_gb
 from .layouts.bids.selection import Selection as Selection
-from .training.adaptation import adapt as adapt
-from .training.evaluation import evaluate as evaluate
-from .training.train import train as train
 from .workflows.bids.fmriprep import Fmriprep as Fmriprep
 from .workflows.bids.group import summarise_dataset as summarise_dataset
 from .workflows.bids.participant import clean_dataset as clean_dataset
@@ -36,5 +33,8 @@ from .workflows.labelling import label as label
 from .workflows.reporting import write_report as write_report
 from .workflows.reviewing import apply_corrections as apply_corrections
 from .workflows.reviewing import review as review
+from .workflows.training import adapt as adapt
+from .workflows.training import evaluate as evaluate
+from .workflows.training import train as train
 
 __version__: str

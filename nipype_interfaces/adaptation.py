@@ -4,24 +4,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nipype.interfaces.base import Directory, File, InputMultiObject, TraitedSpec, traits
+from nipype.interfaces.base import File, TraitedSpec, traits
 
 import metaclean
+from metaclean.core.options.training import AdaptOptions
 from metaclean.training.entries import find_personal_labels
-from nipype_interfaces.base import MetacleanInterface
+from nipype_interfaces.base import MetacleanInterface, inputs_of
 from nipype_interfaces.hashing import DeepHashInputSpec, in_folder
 
 
-class AdaptInputSpec(DeepHashInputSpec):
-    labelled = InputMultiObject(
-        Directory(exists=True), mandatory=True, desc="MELODIC or FEAT folders with your labels"
-    )
-    unlabelled = InputMultiObject(Directory(exists=True), desc="more folders from the site")
-    model = File(exists=True, desc="the model to start from; otherwise the shipped one")
-    head = traits.Str(desc="which of its classifiers to start from")
-    name = traits.Str(desc="what to call the new classifier (default: site)")
-    tr = traits.Float(desc="repetition time in seconds, if the folders do not say")
-    seed = traits.Int(desc="random seed")
+class AdaptInputSpec(inputs_of(AdaptOptions, DeepHashInputSpec, out=None)):  # type: ignore[misc]
     out_file = File("adapted.safetensors", usedefault=True, hash_files=False)
 
     def also_reads(self) -> Iterable[Path | None]:
@@ -44,11 +36,7 @@ class Adapt(MetacleanInterface):
     output_spec = AdaptOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
-        options = self.given(
-            *("labelled", "unlabelled", "model", "head", "name", "tr", "seed"),
-            nthreads="num_threads",
-        )
-        result = metaclean.adapt(out=Path(runtime.cwd, self.inputs.out_file), **options)
+        result = metaclean.adapt(out=Path(runtime.cwd, self.inputs.out_file), **self.options())
         self._results.update(
             model_file=str(result.model_file), before=result.before, after=result.after
         )

@@ -19,8 +19,8 @@ from metaclean.core.errors import InputError, StrPath
 from metaclean.encoders.fine_tuning import Labels, LinearHead, fine_tune
 from metaclean.encoders.provenance import Provenance, digests
 from metaclean.encoders.settings import Settings
+from metaclean.io.checkpoint import CheckpointFile
 from metaclean.learning.loop import (
-    Checkpoint,
     resolve_device,
     seed_everything,
     set_cosine_rate,
@@ -95,7 +95,7 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
         saver = None
         if checkpoint:
             identity = {**settings, "seed": self.seed, "data": _checksum(cohort)}
-            saver = Checkpoint(Path(checkpoint), identity)
+            saver = CheckpointFile(Path(checkpoint), identity)
         steps = training_steps(self.method, self.steps, self.seed, objective, optimizer, saver)
         for step, rng in steps:
             set_cosine_rate(optimizer, self.learning_rate, step, self.steps, WARM_UP_SHARE)

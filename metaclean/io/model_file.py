@@ -24,6 +24,11 @@ class ModelFile:
     metadata: dict[str, Any]
     checksum: str
 
+    def under(self, prefix: str) -> dict[str, np.ndarray]:
+        """The tensors whose names start with ``prefix``, under the rest of their names."""
+        items = self.tensors.items()
+        return {key.removeprefix(prefix): value for key, value in items if key.startswith(prefix)}
+
 
 def _checksum(tensors: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> str:
     digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())

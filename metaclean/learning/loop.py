@@ -1,19 +1,14 @@
 """A seeded, resumable training loop with progress."""
 
-import hashlib
-import json
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import torch
 
 from metaclean.core.errors import InputError, refuse_negative
-from metaclean.core.runtime import log, progress
-from metaclean.io.model_file import read_model, write_model
+from metaclean.core.runtime import progress
 
 CHECKPOINT_SECONDS = 30.0
 
@@ -47,46 +42,14 @@ def load_arrays(module: torch.nn.Module, arrays: Mapping[str, np.ndarray]) -> No
     module.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()})
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    """Where a loop saves itself. One written under other ``settings`` is not resumed."""
-
-    path: Path
-    settings: Mapping[str, Any]
-
-    @property
-    def key(self) -> str:
-        text = json.dumps(self.settings, sort_keys=True, default=str)
-        return hashlib.sha256(text.encode()).hexdigest()
+class Checkpoint(Protocol):
+    """Where a loop saves itself."""
 
     def save(self, step: int, module: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
-        tensors = {f"module/{name}": value for name, value in state_arrays(module).items()}
-        for index, state in optimizer.state_dict()["state"].items():
-            for name, value in state.items():
-                tensors[f"optimizer/{index}/{name}"] = value.cpu().numpy()
-        write_model(self.path, "checkpoint", tensors, {"step": step, "key": self.key})
+        """Keep the state after ``step`` steps."""
 
     def restore(self, module: torch.nn.Module, optimizer: torch.optim.Optimizer) -> int:
         """Load the saved state, if there is one, and return the number of steps done."""
-        if not self.path.exists():
-            return 0
-        saved = read_model(self.path, "checkpoint")
-        if saved.metadata["key"] != self.key:
-            log.info("%s is from other data or settings: starting again", self.path)
-            return 0
-        weights: dict[str, np.ndarray] = {}
-        state: dict[int, dict[str, torch.Tensor]] = {}
-        for key, value in saved.tensors.items():
-            owner, name = key.split("/", 1)
-            if owner == "module":
-                weights[name] = value
-            else:
-                index, name = name.split("/")
-                state.setdefault(int(index), {})[name] = torch.tensor(value)
-        load_arrays(module, weights)
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
-        log.info("Resuming from step %d", saved.metadata["step"])
-        return int(saved.metadata["step"])
 
 
 def training_steps(

@@ -5,11 +5,11 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
 from metaclean.core.structures import Grid, Mask
-from metaclean.io.images import open_image
 
 _TEMPLATE = "mni_icbm152_{}_tal_nlin_sym_09a_converted.nii.gz"
 _FIELD_MM = ((-84, 84), (-118, 86), (-66, 90))
@@ -53,11 +53,11 @@ def _tissues() -> tuple[np.ndarray, np.ndarray]:
     spec = find_spec("nilearn")
     assert spec and spec.origin
     folder = Path(spec.origin).parent / "datasets" / "data"
-    files = [open_image(folder / _TEMPLATE.format(name)) for name in ("gm", "wm", "t1")]
-    grey, white, t1 = (file.read_volume()[::2, ::2, ::2] for file in files)
+    files = [nib.Nifti1Image.load(folder / _TEMPLATE.format(name)) for name in ("gm", "wm", "t1")]
+    grey, white, t1 = (file.get_fdata(dtype=np.float32)[::2, ::2, ::2] for file in files)
     brain = ndimage.binary_fill_holes(t1 > 0).astype(np.float32)
     fractions = np.stack([grey / grey.max(), white / white.max(), brain])
-    return fractions, files[0].grid.affine @ np.diag([2, 2, 2, 1])
+    return fractions, files[0].affine @ np.diag([2, 2, 2, 1])
 
 
 def simulate_head(rng: np.random.Generator, voxel_mm: float) -> Head:

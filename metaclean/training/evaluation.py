@@ -1,95 +1,23 @@
-"""``metaclean evaluate``"""
+"""The protocols that score a model, or the training method, on what it did not learn from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from typing import get_args
 
 import pandas as pd
 from scipy.special import expit
 
-from metaclean.classify.model import DEFAULT_THRESHOLD, Model, load_model
-from metaclean.core.errors import InputError, StrPath
-from metaclean.core.runtime import limit_threads, log
-from metaclean.io.atomic import staged_files
-from metaclean.io.tables import write_table
+from metaclean.classify.model import Model
+from metaclean.core.options.training import EvaluateOptions, Stages
+from metaclean.core.runtime import log
 from metaclean.training import tables
-from metaclean.training.cache import CachedRun, cache_runs
-from metaclean.training.fitting import STAGES, Recipe, Workshop, open_workshop
-from metaclean.training.folds import scorable, source_folds, subject_folds
-from metaclean.training.manifest import read_manifests
+from metaclean.training.cache import CachedRun
+from metaclean.training.fitting import Recipe, Trainer
+from metaclean.training.folds import source_folds, subject_folds
 from metaclean.training.metrics import fit_temperature
 from metaclean.training.scoring import pool_seeds, score_left_out, score_runs
-from metaclean.training.stages import Settings
-from metaclean.workflows.labelling import check_threshold
 
-PROTOCOLS = ("model", "sources", "subjects", "ablation")
+STAGES = get_args(Stages)
 TARGET_ONLY = "target only"
-
-
-@dataclass(frozen=True)
-class Design:
-    """What to compare when cross-validating by subject."""
-
-    settings: Sequence[str]
-    fractions: Sequence[float]
-    folds: int
-    test_subjects: Sequence[str]
-    seeds: int
-
-
-def evaluate(
-    manifests: StrPath | Sequence[StrPath],
-    out: StrPath,
-    *,
-    protocol: str = "model",
-    data: StrPath | None = None,
-    model: StrPath | None = None,
-    head: str | None = None,
-    threshold: float | None = None,
-    targets: Sequence[str] = (),
-    fractions: Sequence[float] = (1.0,),
-    folds: int = 5,
-    test_subjects: Sequence[str] = (),
-    seeds: int = 1,
-    settings: Settings | None = None,
-    device: str = "cpu",
-    jobs: int = 1,
-    work_dir: StrPath | None = None,
-    nthreads: int | None = None,
-) -> dict[str, pd.DataFrame]:
-    """Score a model, or the training method, on labelled runs; write and return the tables."""
-    check_threshold(threshold)
-    if protocol not in PROTOCOLS:
-        raise InputError("--protocol", f"got {protocol!r}", f"Give one of {', '.join(PROTOCOLS)}")
-    if model and protocol != "model":
-        raise InputError("--model", f"the {protocol} protocol trains its own", "Leave one out")
-    if folds < 2 or seeds < 1 or not all(0 < fraction <= 1 for fraction in fractions):
-        remedy = "Give 2 or more folds, 1 or more seeds, and fractions above 0 and up to 1"
-        raise InputError("--folds, --seeds, --fractions", "one is out of range", remedy)
-    workshop = open_workshop(Path(work_dir or Path(out) / "work"), device, jobs)
-    manifest, settings = read_manifests(manifests, data), settings or Settings()
-    trained = load_model(model) if protocol == "model" else None
-    if trained:
-        trained.head_index(head)
-    if threshold is None:
-        threshold = trained.threshold if trained else DEFAULT_THRESHOLD
-
-    with limit_threads(nthreads):
-        runs = cache_runs(manifest.originals() if trained else manifest, workshop.cache)
-        scored = scorable(runs, targets)
-        if trained:
-            predictions = _score_model(workshop, trained, head, scored)
-        elif protocol == "sources":
-            predictions = leave_sources_out(workshop, runs, scored, settings, seeds)
-        else:
-            compared = (TARGET_ONLY, *STAGES) if protocol == "ablation" else STAGES[-1:]
-            design = Design(compared, fractions, folds, test_subjects, seeds)
-            predictions = cross_validate(workshop, runs, scored, settings, design)
-    results = result_tables(predictions, threshold)
-    with staged_files(out) as staging:
-        for name, table in results.items():
-            write_table(staging / f"{name}.tsv", list(table), table.itertuples(index=False))
-    return results
 
 
 def result_tables(predictions: pd.DataFrame, threshold: float) -> dict[str, pd.DataFrame]:
@@ -105,28 +33,28 @@ def result_tables(predictions: pd.DataFrame, threshold: float) -> dict[str, pd.D
     return results
 
 
-def _score_model(
-    workshop: Workshop, model: Model, head: str | None, runs: Sequence[CachedRun]
+def score_model(
+    trainer: Trainer, model: Model, head: str | None, runs: Sequence[CachedRun]
 ) -> pd.DataFrame:
     """Runs that the model learned from are scored apart, so that they flatter no figure."""
     known, parts = set(model.details.get("trained_on", ())), []
     for is_known, setting in ((False, "held out"), (True, "trained on")):
         if chosen := [run for run in runs if (run.checksum in known) == is_known]:
-            parts.append(score_runs(model, chosen, workshop.device, head).assign(setting=setting))
+            parts.append(score_runs(model, chosen, trainer.device, head).assign(setting=setting))
             if is_known:
                 log.warning("%s was trained on %d of these runs", model.name, len(chosen))
     return pd.concat(parts, ignore_index=True).assign(fraction=0.0, seed=0)
 
 
 def leave_sources_out(
-    workshop: Workshop,
+    trainer: Trainer,
     runs: Sequence[CachedRun],
     scored: Sequence[CachedRun],
-    settings: Settings,
-    seeds: int,
+    options: EvaluateOptions,
 ) -> pd.DataFrame:
     """Each seed's network and their ensemble, calibrated on the other sources alone."""
-    found = score_left_out(workshop, list(source_folds(runs, scored)), settings, range(seeds))
+    settings, seeds = options.stage_settings(), options.seeds
+    found = score_left_out(trainer, list(source_folds(runs, scored)), settings, range(seeds))
     parts = [part.assign(setting=STAGES[-1]) for _, part in found.groupby("seed")]
     parts += [pool_seeds(found).assign(setting=f"ensemble of {seeds}", seed=0)] * (seeds > 1)
     for part in parts:
@@ -139,19 +67,23 @@ def leave_sources_out(
 
 
 def cross_validate(
-    workshop: Workshop,
+    trainer: Trainer,
     runs: Sequence[CachedRun],
     scored: Sequence[CachedRun],
-    settings: Settings,
-    design: Design,
+    options: EvaluateOptions,
 ) -> pd.DataFrame:
+    """Leave out subjects of each scored dataset. The ablation does so for each stage too."""
+    settings = options.stage_settings()
+    compared = (TARGET_ONLY, *STAGES) if options.protocol == "ablation" else STAGES[-1:]
     plan = [
         (fraction, seed, fold, setting)
         for target in dict.fromkeys(run.origin.dataset for run in scored)
-        for fraction in design.fractions
-        for seed in range(design.seeds)
-        for fold in subject_folds(runs, target, fraction, design.folds, design.test_subjects, seed)
-        for setting in design.settings
+        for fraction in options.fractions
+        for seed in range(options.seeds)
+        for fold in subject_folds(
+            runs, target, fraction, options.folds, options.test_subjects, seed
+        )
+        for setting in compared
     ]
     recipes = []
     for _, seed, fold, setting in plan:
@@ -161,7 +93,7 @@ def cross_validate(
         else:
             recipes.append(Recipe(fold.train, settings, seed, fold.target, setting))
     parts = []
-    for (fraction, seed, fold, setting), model in zip(plan, workshop.fit_all(recipes), strict=True):
-        found = score_runs(model, fold.test, workshop.device)
+    for (fraction, seed, fold, setting), model in zip(plan, trainer.fit_all(recipes), strict=True):
+        found = score_runs(model, fold.test, trainer.device)
         parts.append(found.assign(fraction=fraction, seed=seed, setting=setting))
     return pd.concat(parts, ignore_index=True)

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import torch
 
-from metaclean.classify.model import SHARED_HEAD, Model, load_model, save_model
+from metaclean.classify.model import SHARED_HEAD, Model
 from metaclean.classify.network import Network
-from metaclean.core.errors import InputError
+from metaclean.core.options.training import StageSettings
 from metaclean.core.runtime import log, progress
-from metaclean.learning.loop import Checkpoint, resolve_device, seed_everything
+from metaclean.io.checkpoint import CheckpointFile
+from metaclean.io.classifier import load_model, save_model
+from metaclean.learning.loop import seed_everything
 from metaclean.training.cache import CachedRun, digest
-from metaclean.training.stages import Corpus, Settings, meta_train, pretrain
-
-STAGES = ("A", "A+B", "A+B+C")
+from metaclean.training.stages import Corpus, meta_train, pretrain
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Recipe:
     """Everything that one trained network depends on."""
 
     runs: Sequence[CachedRun]
-    settings: Settings
+    settings: StageSettings
     seed: int
     target: str | None = None
     stages: str = "A+B+C"
@@ -38,8 +38,8 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Workshop:
-    """Where to train. Finished networks stay in ``folder``, and are not trained twice."""
+class Trainer:
+    """Trains networks. Finished ones stay in ``folder``, and are not trained twice."""
 
     folder: Path
     device: torch.device
@@ -82,7 +82,7 @@ class Workshop:
         path = self._file(recipe)
         if not path.is_file():
             corpus = Corpus(recipe.runs, recipe.target, self.device)
-            checkpoint = Checkpoint(path.with_suffix(".checkpoint"), {"recipe": recipe.key})
+            checkpoint = CheckpointFile(path.with_suffix(".checkpoint"), {"recipe": recipe.key})
             arguments = (corpus, recipe.settings, recipe.seed, checkpoint)
             if recipe.stages == "A":
                 seed_everything(recipe.seed)
@@ -97,12 +97,6 @@ class Workshop:
             save_model(path, Model([network], corpus.head_names, head))
             checkpoint.path.unlink(missing_ok=True)
         return path
-
-
-def open_workshop(folder: Path, device: str, jobs: int) -> Workshop:
-    if jobs < 1:
-        raise InputError("--jobs", f"got {jobs}", "Give 1 or more")
-    return Workshop(folder, resolve_device(device), jobs)
 
 
 def ensemble(models: Sequence[Model]) -> Model:

@@ -9,11 +9,11 @@ import torch
 
 from metaclean.classify.model import Model
 from metaclean.classify.predict import predict
+from metaclean.core.options.training import StageSettings
 from metaclean.training.cache import CachedRun
 from metaclean.training.entries import SIGNAL
-from metaclean.training.fitting import Recipe, Workshop
+from metaclean.training.fitting import Recipe, Trainer
 from metaclean.training.folds import Fold
-from metaclean.training.stages import Settings
 
 
 def score_runs(
@@ -37,13 +37,13 @@ def score_runs(
 
 
 def score_left_out(
-    workshop: Workshop, folds: Sequence[Fold], settings: Settings, seeds: Sequence[int]
+    trainer: Trainer, folds: Sequence[Fold], settings: StageSettings, seeds: Sequence[int]
 ) -> pd.DataFrame:
     """Train on each fold with each seed, and score what the fold left out."""
     plan = [(fold, seed) for seed in seeds for fold in folds]
-    models = workshop.fit_all([Recipe(fold.train, settings, seed) for fold, seed in plan])
+    models = trainer.fit_all([Recipe(fold.train, settings, seed) for fold, seed in plan])
     tables = [
-        score_runs(model, fold.test, workshop.device).assign(seed=seed)
+        score_runs(model, fold.test, trainer.device).assign(seed=seed)
         for (fold, seed), model in zip(plan, models, strict=True)
     ]
     return pd.concat(tables, ignore_index=True)

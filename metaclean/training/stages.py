@@ -1,7 +1,6 @@
 """The three stages: pretraining (A), meta-learning (B) and decoupled classifiers (C)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ from torch.func import functional_call, grad
 
 from metaclean.classify.model import SHARED_HEAD
 from metaclean.classify.network import BRANCHES, WIDTH, Network, branch_logits, joint_logit
-from metaclean.core.errors import InputError
+from metaclean.core.options.training import StageSettings
 from metaclean.learning.loop import Checkpoint, set_cosine_rate, training_steps
 from metaclean.training.cache import CachedRun
 from metaclean.training.losses import alignment_loss, classification_loss, with_pseudo_labels
@@ -20,35 +19,6 @@ from metaclean.training.measure_branch import fit_measure_branch
 from metaclean.training.sampling import Item, Pool, TrainingBatch, assemble, draw_across
 
 Weights = dict[str, Tensor]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """``steps`` are stage A's; a cycle is one step of B and ``head_steps`` of C."""
-
-    steps: int = 1000
-    cycles: int = 12
-    batch_maps: int = 12
-    batch_series: int = 8
-    rate: float = 2e-3
-    weight_decay: float = 0.05
-    pairs: int = 2
-    inner_steps: int = 2
-    inner_rate: float = 0.01
-    meta_rate: float = 5e-5
-    head_steps: int = 25
-    head_rate: float = 3e-3
-    alignment: float = 0.1
-
-    def __post_init__(self) -> None:
-        for name in ("steps", "cycles", "batch_maps", "batch_series", "pairs", "inner_steps"):
-            if getattr(self, name) < 1:
-                option = "--" + name.replace("_", "-")
-                raise InputError(option, f"got {getattr(self, name)}", "Give 1 or more")
-
-    def of_stage_a(self) -> tuple[float, ...]:
-        """Changing any other setting needs no new pretraining."""
-        return self.steps, self.batch_maps, self.batch_series, self.rate, self.weight_decay
 
 
 class Corpus:
@@ -67,7 +37,7 @@ class Corpus:
     def batch(self, items: Sequence[Item], rng: np.random.Generator) -> TrainingBatch:
         return assemble(items, self.head_names, rng, self.device)
 
-    def mixed_batch(self, settings: Settings, rng: np.random.Generator) -> TrainingBatch:
+    def mixed_batch(self, settings: StageSettings, rng: np.random.Generator) -> TrainingBatch:
         items = []
         for has_maps, count in ((True, settings.batch_maps), (False, settings.batch_series)):
             pools = [self.labelled[name] for name in self.datasets(has_maps)]
@@ -76,7 +46,11 @@ class Corpus:
 
 
 def pretrain(
-    network: Network, corpus: Corpus, settings: Settings, seed: int, checkpoint: Checkpoint | None
+    network: Network,
+    corpus: Corpus,
+    settings: StageSettings,
+    seed: int,
+    checkpoint: Checkpoint | None,
 ) -> None:
     """Stage A: one classifier on every label. It then starts every dataset's classifier.
 
@@ -107,7 +81,7 @@ class MetaLearner(nn.Module):
     It stays in evaluation mode: normalisation statistics are fixed once stage A ends.
     """
 
-    def __init__(self, network: Network, settings: Settings, decoupled: bool) -> None:
+    def __init__(self, network: Network, settings: StageSettings, decoupled: bool) -> None:
         super().__init__()
         self.network, self.settings, self.decoupled = network, settings, decoupled
         self.projection = nn.Linear(len(BRANCHES) * WIDTH, WIDTH).to(network.heads)
@@ -142,7 +116,7 @@ class MetaLearner(nn.Module):
 
 
 def _episodes(
-    corpus: Corpus, settings: Settings, rng: np.random.Generator
+    corpus: Corpus, settings: StageSettings, rng: np.random.Generator
 ) -> list[tuple[TrainingBatch, TrainingBatch]]:
     """Pair sources with the target. With no target named, the datasets take turns as it."""
     target = corpus.target or str(rng.choice(corpus.datasets(True) or corpus.datasets(False)))
@@ -162,7 +136,7 @@ def _episodes(
 def meta_train(
     network: Network,
     corpus: Corpus,
-    settings: Settings,
+    settings: StageSettings,
     seed: int,
     checkpoint: Checkpoint | None,
     decoupled: bool = True,

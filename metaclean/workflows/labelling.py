@@ -108,7 +108,7 @@ def check_threshold(threshold: float | None) -> None:
 
 
 def load_classifier(path: StrPath | None, head: str | None) -> "Model":
-    from metaclean.classify.model import load_model  # torch takes a second to import
+    from metaclean.io.classifier import load_model  # torch takes a second to import
 
     model = load_model(path)
     model.head_index(head)

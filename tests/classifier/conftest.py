@@ -3,14 +3,14 @@ import numpy as np
 import pytest
 import torch
 
+from metaclean.core.options.training import StageSettings
 from metaclean.ica.pica import probabilistic_ica
 from metaclean.simulate.run import simulate_run
 from metaclean.training.cache import cache_runs
 from metaclean.training.manifest import read_manifests
-from metaclean.training.stages import Settings
 from metaclean.training.variants import Reference, carry_labels
 
-TINY = Settings(
+TINY = StageSettings(
     steps=2, cycles=1, batch_maps=2, batch_series=4, pairs=1, inner_steps=1, head_steps=1
 )
 TINY_FLAGS = ["--steps", "2", "--cycles", "1", "--batch-maps", "2", "--batch-series", "4"]

@@ -12,9 +12,9 @@ from safetensors.numpy import save_file
 import metaclean
 from metaclean.classify import SHIPPED_MODEL
 from metaclean.classify.inputs import network_inputs
-from metaclean.classify.model import load_model
 from metaclean.classify.predict import predict
 from metaclean.cli import main
+from metaclean.io.classifier import load_model
 from metaclean.io.model_file import write_model
 from metaclean.training import fitting
 
@@ -43,7 +43,7 @@ def test_a_trained_model_labels_with_each_datasets_classifier(site, tmp_path, de
 
 def test_training_is_seeded_and_finished_networks_are_reused(site, tmp_path, monkeypatch):
     def checksum(name, seed):
-        out = metaclean.train(site / "courses.toml", tmp_path / name, settings=TINY, seed=seed)
+        out = metaclean.train(site / "courses.toml", tmp_path / name, seed=seed, **TINY.keywords())
         return load_model(out).checksum
 
     first = checksum("first", 1)
@@ -52,9 +52,24 @@ def test_training_is_seeded_and_finished_networks_are_reused(site, tmp_path, mon
     assert checksum("first", 1) == first
 
 
+def test_the_flags_of_train_are_its_keywords(site, tmp_path):
+    manifest = site / "courses.toml"
+    assert command("train", manifest, "-o", tmp_path / "flags", "--steps=3", "--stages=A") == 0
+    model = load_model(metaclean.train(manifest, tmp_path / "keywords", steps=3, stages="A"))
+    assert model.details["settings"]["steps"] == 3
+    assert model.checksum == load_model(tmp_path / "flags").checksum
+
+
+@pytest.mark.parametrize("wrong", [{"head_steps": 0}, {"steps": 2.5}, {"stages": "B"}, {"jobs": 0}])
+def test_a_wrong_training_option_is_refused_before_any_work(site, tmp_path, wrong):
+    with pytest.raises(metaclean.InputError, match="got"):
+        metaclean.train(site / "courses.toml", tmp_path / "model", **wrong)
+    assert not list(tmp_path.iterdir())
+
+
 def test_other_cycles_reuse_the_pretraining(site, tmp_path, monkeypatch):
     def heads(settings):
-        out = metaclean.train(site / "courses.toml", tmp_path / "model", settings=settings)
+        out = metaclean.train(site / "courses.toml", tmp_path / "model", **settings.keywords())
         return load_model(out).members[0].heads
 
     first = heads(TINY)
@@ -63,7 +78,7 @@ def test_other_cycles_reuse_the_pretraining(site, tmp_path, monkeypatch):
 
 
 def test_calibration_and_leaving_sources_out_share_their_networks(site, tmp_path, monkeypatch):
-    options = {"settings": TINY, "work_dir": tmp_path / "work"}
+    options = {**TINY.keywords(), "work_dir": tmp_path / "work"}
     out = metaclean.train(
         site / "maps.toml", tmp_path / "model", calibrate_on=["a", "b"], **options
     )

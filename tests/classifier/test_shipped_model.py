@@ -7,10 +7,10 @@ from scipy import signal
 import metaclean
 from metaclean.classify import SHIPPED_MODEL
 from metaclean.classify.inputs import network_inputs
-from metaclean.classify.model import load_model
 from metaclean.classify.novelty import unfamiliar_traits
 from metaclean.classify.predict import predict
 from metaclean.core.structures import Grid, Mask
+from metaclean.io.classifier import load_model
 
 
 @pytest.fixture(scope="module")

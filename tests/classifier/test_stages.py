@@ -8,11 +8,13 @@ import torch
 
 from metaclean.classify.measures import N_MEASURES
 from metaclean.classify.network import Batch, Network
+from metaclean.core.options.training import StageSettings
+from metaclean.io.checkpoint import CheckpointFile
 from metaclean.learning import loop
 from metaclean.training import stages
 from metaclean.training.losses import alignment_loss, with_pseudo_labels
 from metaclean.training.sampling import TrainingBatch
-from metaclean.training.stages import Corpus, MetaLearner, Settings, meta_train, pretrain
+from metaclean.training.stages import Corpus, MetaLearner, meta_train, pretrain
 
 from .conftest import CPU, TINY
 
@@ -33,7 +35,7 @@ def small_batch(targets):
 @pytest.fixture
 def learner():
     torch.manual_seed(0)
-    return MetaLearner(Network().double(), Settings(inner_rate=0.05), decoupled=True)
+    return MetaLearner(Network().double(), StageSettings(inner_rate=0.05), decoupled=True)
 
 
 def meta_gradient(learner, support, query):
@@ -124,7 +126,7 @@ def test_a_resumed_run_equals_an_unbroken_one(cached, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         loop.set_cosine_rate(optimizer, peak, step, n_steps)
 
-    checkpoint = loop.Checkpoint(tmp_path / "checkpoint", {})
+    checkpoint = CheckpointFile(tmp_path / "checkpoint", {})
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
         patch.setattr(stages, "set_cosine_rate", interrupted)

@@ -6,9 +6,9 @@ import torch
 
 from metaclean.classify.gradcam import explain
 from metaclean.classify.inputs import network_inputs
-from metaclean.classify.model import load_model
 from metaclean.classify.predict import predict
 from metaclean.core.structures import Decomposition
+from metaclean.io.classifier import load_model
 from metaclean.simulate.head import simulate_head
 
 COUNT, SECONDS = 18, 900

@@ -75,14 +75,23 @@ class IcaSettings(Seeded, Timing):
 
 
 @dataclass(frozen=True)
-class LabelSettings(RepetitionTime):
+class ModelChoice(Options):
     model: File | None = option("model file (default: the shipped one)", None, "F")
     head: str | None = option("the model's classifier to use (default: its own)", None, "NAME")
+
+
+@dataclass(frozen=True)
+class ThresholdChoice(ModelChoice):
     threshold: float | None = option(
         "remove components whose signal probability is below this percentage, as FIX does",
         metavar="0-100",
         check=_percentage,
     )
+
+
+@dataclass(frozen=True)
+class LabelSettings(ThresholdChoice, RepetitionTime):
+    pass
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,125 @@
+"""Training, evaluating and adapting a classifier, from labelled folders to files."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from metaclean.classify import SHIPPED_MODEL
+from metaclean.classify.inputs import network_inputs
+from metaclean.classify.model import DEFAULT_THRESHOLD
+from metaclean.classify.predict import predict
+from metaclean.core.errors import InputError
+from metaclean.core.options.declare import with_options
+from metaclean.core.options.training import AdaptOptions, EvaluateOptions, TrainOptions
+from metaclean.core.runtime import limit_threads, progress
+from metaclean.core.structures import mixing_checksum
+from metaclean.io.atomic import refuse_overwrite, staged_files
+from metaclean.io.classifier import load_model, save_model
+from metaclean.io.melodic import read_decomposition
+from metaclean.io.model_file import check_model_output
+from metaclean.io.tables import write_table
+from metaclean.learning.loop import resolve_device
+from metaclean.training import evaluation
+from metaclean.training.adaptation import add_site_head, check_labels
+from metaclean.training.cache import cache_runs
+from metaclean.training.calibration import fit_calibrated
+from metaclean.training.entries import labelled_folder
+from metaclean.training.fitting import Recipe, Trainer
+from metaclean.training.folds import scorable
+from metaclean.training.manifest import read_manifests
+from metaclean.training.metrics import scores
+
+
+@dataclass(frozen=True)
+class AdaptResult:
+    """``before`` and ``after`` are scores (acc, sen...) on components that were not fitted."""
+
+    model_file: Path
+    n_components: int
+    before: dict[str, float]
+    after: dict[str, float]
+    validation: str
+
+
+@with_options(TrainOptions)
+def train(options: TrainOptions) -> Path:
+    """Train a classifier on the runs of ``manifests``. Calling it again resumes it."""
+    out = Path(options.out)
+    check_model_output(out)
+    work_dir = Path(options.work_dir or out.with_suffix(".work"))
+    trainer = Trainer(work_dir, resolve_device(options.device), options.jobs)
+    manifest = read_manifests(options.manifests, options.data)
+    datasets = sorted({entry.origin.dataset for entry in manifest.entries})
+    for name in filter(None, (options.target, *options.calibrate_on)):
+        if name not in datasets:
+            remedy = f"Give one of {', '.join(datasets)}"
+            raise InputError(name, "the manifest has no such dataset", remedy)
+
+    with limit_threads(options.nthreads):
+        runs, settings = cache_runs(manifest, trainer.cache), options.stage_settings()
+        recipe = Recipe(runs, settings, options.seed, options.target, options.stages)
+        model = fit_calibrated(trainer, recipe, options.members, options.calibrate_on)
+    save_model(out, replace(model, details={**model.details, "data": manifest.credits}))
+    return out
+
+
+@with_options(EvaluateOptions)
+def evaluate(options: EvaluateOptions) -> dict[str, pd.DataFrame]:
+    """Score a model, or the training method, on labelled runs; write and return the tables."""
+    work_dir = Path(options.work_dir or Path(options.out, "work"))
+    trainer = Trainer(work_dir, resolve_device(options.device), options.jobs)
+    manifest = read_manifests(options.manifests, options.data)
+    model = load_model(options.model) if options.protocol == "model" else None
+    if model:
+        model.head_index(options.head)
+    own_threshold = model.threshold if model else DEFAULT_THRESHOLD
+    threshold = own_threshold if options.threshold is None else options.threshold
+
+    with limit_threads(options.nthreads):
+        runs = cache_runs(manifest.originals() if model else manifest, trainer.cache)
+        scored = scorable(runs, options.targets)
+        if model:
+            predictions = evaluation.score_model(trainer, model, options.head, scored)
+        elif options.protocol == "sources":
+            predictions = evaluation.leave_sources_out(trainer, runs, scored, options)
+        else:
+            predictions = evaluation.cross_validate(trainer, runs, scored, options)
+    results = evaluation.result_tables(predictions, threshold)
+    with staged_files(options.out) as staging:
+        for name, table in results.items():
+            write_table(staging / f"{name}.tsv", list(table), table.itertuples(index=False))
+    return results
+
+
+@with_options(AdaptOptions)
+def adapt(options: AdaptOptions) -> AdaptResult:
+    """Copy a model to ``out``, with a new default classifier fitted to a site's labelled runs."""
+    refuse_overwrite(options.out, [options.model or SHIPPED_MODEL])
+    check_model_output(options.out)
+    folders = [Path(folder) for folder in options.labelled]
+    entries = [labelled_folder(folder, options.tr) for folder in folders]
+    checksums = [mixing_checksum(entry.mixing) for entry in entries]
+    targets = [entry.targets for entry in entries]
+    check_labels(folders, checksums, np.concatenate(targets))
+    start = load_model(options.model)
+    if options.name in start.head_names:
+        cause = f"{start.name} has a classifier {options.name!r}"
+        raise InputError("--name", cause, "Choose another")
+
+    with limit_threads(options.nthreads):
+        predictions = [
+            predict(start, network_inputs(read_decomposition(folder, options.tr)), options.head)
+            for folder in progress([*folders, *options.unlabelled], "Reading runs")
+        ]
+        adapted, held_out = add_site_head(start, predictions, targets, options)
+    trained_on = [*start.details.get("trained_on", ()), *checksums]
+    details = {**start.details, "adapted_from": start.checksum, "trained_on": trained_on}
+    save_model(options.out, replace(adapted, details=details))
+    before, after = (
+        scores(held_out.is_signal, expit(logits), start.threshold)
+        for logits in (held_out.before, held_out.after)
+    )
+    return AdaptResult(Path(options.out), len(held_out.after), before, after, held_out.validation)
