@@ -1,4 +1,5 @@
 from .core.errors import InputError as InputError
+from .core.options.denoising import Settings as Settings
 from .encoders import HFMCA as HFMCA
 from .encoders import VarCoNet as VarCoNet
 from .encoders import apply_encoder as apply_encoder
@@ -8,15 +9,13 @@ from .encoders import load_encoder as load_encoder
 from .encoders import probe_encoder as probe_encoder
 from .encoders import save_encoder as save_encoder
 from .encoders import tune_encoder as tune_encoder
+from .io.bold import estimate_run_memory_gb as estimate_run_memory_gb
 from .io.melodic import read_decomposition as read_decomposition
-from .io.memory import estimate_run_memory_gb as estimate_run_memory_gb
 from .layouts.bids.selection import Selection as Selection
 from .workflows.bids.fmriprep import Fmriprep as Fmriprep
 from .workflows.bids.group import summarise_dataset as summarise_dataset
 from .workflows.bids.participant import clean_dataset as clean_dataset
 from .workflows.bids.resources import Resources as Resources
-from .workflows.bids.settings import Settings as Settings
-from .workflows.cleaning import clean_run as clean_run
 from .workflows.connectome.comparison import compare_cleaning as compare_cleaning
 from .workflows.connectome.dynamic import dynamic_fingerprint as dynamic_fingerprint
 from .workflows.connectome.extraction import extract_connectome as extract_connectome
@@ -24,10 +23,12 @@ from .workflows.connectome.fingerprints import fingerprint as fingerprint
 from .workflows.connectome.fnirs import fnirs_connectome as fnirs_connectome
 from .workflows.decomposing import decompose as decompose
 from .workflows.demo import demo as demo
+from .workflows.denoise import clean_run as clean_run
+from .workflows.denoise import run as run
+from .workflows.estimator import Denoiser as Denoiser
 from .workflows.fix import fix as fix
 from .workflows.fix import fix_apply as fix_apply
 from .workflows.fix import fix_classify as fix_classify
-from .workflows.full_run import run as run
 from .workflows.group_report import report_group as report_group
 from .workflows.labelling import label as label
 from .workflows.reporting import write_report as write_report

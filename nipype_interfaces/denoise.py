@@ -4,97 +4,75 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nipype.interfaces.base import Directory, File, TraitedSpec, isdefined, traits
+from nipype.interfaces.base import Directory, isdefined, traits
 
 import metaclean
+from metaclean.core.options.denoising import (
+    CleanOptions,
+    DecomposeOptions,
+    LabelOptions,
+    RunOptions,
+)
 from metaclean.io import names
-from metaclean.io.applied_labels import labels_to_apply
-from metaclean.io.melodic import find_ica_dir, read_record
-from nipype_interfaces.base import MetacleanInterface
+from metaclean.io.applied_labels import PERSONAL_LABELS, find_labels
+from metaclean.io.labels import read_labels
+from metaclean.io.melodic import find_ica_dir, read_ica_record, read_mixing
+from metaclean.io.surfaces import is_surface, surface_extension
+from metaclean.layouts.plain import run_files
+from nipype_interfaces.base import MetacleanInterface, inputs_of, outputs_of
 from nipype_interfaces.hashing import DeepHashInputSpec, beside_run, in_folder
 
-_ICA_OPTIONS = ("mask", "tr", "dummy_scans", "dim", "engine", "seed")
-_LABEL_OPTIONS = ("model", "head", "threshold")
-_CLEAN_OPTIONS = ("mode", "motion", "highpass")
+# A workflow deletes every output that is not connected, such as a record, except in this folder.
+_KEPT_FOLDER = "_nipype"
+_OUTPUTS = {
+    "out_file": "cleaned run",
+    "record_file": "JSON record of settings, results and the volumes to leave out",
+    "ica_dir": "MELODIC folder",
+    "labels_file": "the labels that apply: a person's, or else the model's",
+    "components_file": "the model's labels and probabilities, as a table",
+    "report_file": "HTML report",
+}
 
 
-class _TimedInputSpec(DeepHashInputSpec):
-    tr = traits.Float(desc="repetition time in seconds; otherwise from the sidecar or header")
+def _outputs(*fields: str) -> Any:
+    return outputs_of(**{name: _OUTPUTS[name] for name in fields})
 
 
-class _RunInputSpec(_TimedInputSpec):
-    in_file = File(exists=True, mandatory=True, desc="motion-corrected 4D BOLD run")
-    mask = File(exists=True, desc="brain mask on the run's grid")
-    dummy_scans = traits.Int(desc="leading volumes to keep out of the fit")
+class _RunSpec(DeepHashInputSpec):
+    out_dir = Directory(
+        hash_files=False, desc="where to write, so that corrections outlive the node's folder"
+    )
+
+    def files(self, cwd: str) -> names.RunFiles:
+        return run_files(self.in_file, Path(cwd, self.out_dir or _KEPT_FOLDER))
 
     def also_reads(self) -> Iterable[Path | None]:
         return beside_run(self.in_file)
 
 
-class DecomposeInputSpec(_RunInputSpec):
-    dim = traits.Int(desc="number of components; a negative number caps the automatic choice")
-    engine = traits.Enum("builtin", "fsl", desc="which ICA to use")
-    seed = traits.Int(desc="random seed")
-    out_dir = Directory(
-        hash_files=False, desc="where to write, so that corrections outlive the node's folder"
-    )
-
-
-class _ModelInputSpec(_TimedInputSpec):
-    model = File(exists=True, desc="model file; otherwise the shipped one")
-    head = traits.Str(desc="which of the model's classifiers to use")
-    threshold = traits.Range(0.0, 100.0, desc="percent probability of signal below which to remove")
-
-
-class _RegressionInputSpec(_RunInputSpec):
-    mode = traits.Enum("soft", "aggressive", desc="how to regress the noise out")
-    motion = File(exists=True, desc="motion parameters, to remove as 24 regressors")
-    highpass = traits.Float(desc="remove drifts slower than this many seconds")
-
-
-def _run_files(inputs: Any, cwd: str) -> names.RunFiles:
-    out_dir = getattr(inputs, "out_dir", "") or ""
-    return names.RunFiles(Path(cwd, out_dir), names.run_name(inputs.in_file))
-
-
-class MetaCleanInputSpec(DecomposeInputSpec, _ModelInputSpec, _RegressionInputSpec):
-    report = traits.Bool(desc="write the HTML report")
-
+class MetaCleanInputSpec(inputs_of(RunOptions, _RunSpec, bold="in_file", out=None)):  # type: ignore[misc]
     def also_reads(self) -> Iterable[Path | None]:
         yield from super().also_reads()
         if isdefined(self.out_dir) and isdefined(self.in_file):
-            yield _run_files(self, "").ica_dir / names.CORRECTIONS
-
-
-class MetaCleanOutputSpec(TraitedSpec):
-    out_file = File(exists=True, desc="cleaned run")
-    ica_dir = Directory(exists=True, desc="MELODIC folder")
-    labels_file = File(exists=True, desc="the labels that were applied, in FIX's format")
-    record_file = File(exists=True, desc="JSON record of settings and results")
-    report_file = File(exists=True, desc="HTML report")
+            yield from (self.files("").ica_dir / name for name in PERSONAL_LABELS)
 
 
 class MetaClean(MetacleanInterface):
     """``metaclean run`` as a node."""
 
     input_spec = MetaCleanInputSpec
-    output_spec = MetaCleanOutputSpec
+    output_spec = _outputs(*_OUTPUTS)
 
     def _run_interface(self, runtime: Any) -> Any:
-        options = self.given(
-            *_ICA_OPTIONS, *_LABEL_OPTIONS, *_CLEAN_OPTIONS, "report", nthreads="num_threads"
-        )
-        folder = _run_files(self.inputs, runtime.cwd).folder
-        files = metaclean.run(self.inputs.in_file, folder, **options).files
-        for name in ("out_file", "ica_dir", "record_file", "report_file"):
-            if getattr(files, name).exists():
-                self._results[name] = str(getattr(files, name))
-        self._results["labels_file"] = str(labels_to_apply(files.ica_dir, files.labels_file)[0])
+        files = metaclean.run(out=self.inputs.files(runtime.cwd).folder, **self.options()).files
+        paths = {name: getattr(files, name, None) for name in _OUTPUTS}
+        paths["labels_file"] = find_labels(files.ica_dir)
+        paths["components_file"] = files.ica_dir / names.COMPONENTS
+        self._results = {name: str(path) for name, path in paths.items() if path and path.exists()}
         return runtime
 
 
-class DecomposeOutputSpec(TraitedSpec):
-    ica_dir = Directory(exists=True, desc="MELODIC folder")
+class DecomposeOutputSpec(_outputs("ica_dir")):  # type: ignore[misc]
     tr = traits.Float(desc="the repetition time that was found")
     dummy_scans = traits.Int(desc="the leading volumes that were left out")
 
@@ -102,87 +80,82 @@ class DecomposeOutputSpec(TraitedSpec):
 class Decompose(MetacleanInterface):
     """``metaclean ica`` as a node."""
 
-    input_spec = DecomposeInputSpec
+    input_spec = inputs_of(DecomposeOptions, _RunSpec, bold="in_file", out=None)
     output_spec = DecomposeOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
-        options = self.given(*_ICA_OPTIONS, nthreads="num_threads")
-        ica_dir = _run_files(self.inputs, runtime.cwd).ica_dir
-        metaclean.decompose(self.inputs.in_file, ica_dir, **options)
-        recipe = read_record(ica_dir)["recipe"]
+        from metaclean.workflows.decomposing import write_ica
+
+        ica_dir = write_ica(
+            DecomposeOptions(out=self.inputs.files(runtime.cwd).ica_dir, **self.options())
+        )
+        recipe = read_ica_record(ica_dir)["recipe"]
         self._results.update(
             ica_dir=str(ica_dir), tr=recipe["tr"], dummy_scans=recipe["dummy_scans"]
         )
         return runtime
 
 
-class LabelInputSpec(_ModelInputSpec):
-    ica_dir = Directory(exists=True, mandatory=True, desc="MELODIC or FEAT folder; only read")
-
+class LabelInputSpec(inputs_of(LabelOptions, DeepHashInputSpec, ica="ica_dir", out=None)):  # type: ignore[misc]
     def also_reads(self) -> Iterable[Path | None]:
         return in_folder(self.ica_dir)
 
 
-class LabelOutputSpec(TraitedSpec):
-    labels_file = File(exists=True, desc="the folder's corrections, or else the model's labels")
-    components_file = File(exists=True, desc="the model's labels and probabilities, as a table")
+class LabelOutputSpec(_outputs("labels_file", "components_file")):  # type: ignore[misc]
     noise_components = traits.List(traits.Int, desc="those in labels_file, counted from 1")
 
 
 class Label(MetacleanInterface):
-    """``metaclean label`` as a node."""
+    """``metaclean label`` as a node. The MELODIC or FEAT folder is only read."""
 
     input_spec = LabelInputSpec
     output_spec = LabelOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
-        options = self.given("tr", *_LABEL_OPTIONS, nthreads="num_threads")
+        result = metaclean.label(out=Path(runtime.cwd, _KEPT_FOLDER), **self.options())
         ica_dir = find_ica_dir(self.inputs.ica_dir)
-        result = metaclean.label(ica_dir, runtime.cwd, **options)
-        applied, numbers = labels_to_apply(ica_dir, result.labels_file)
+        applied = find_labels(ica_dir, result.labels_file)
         self._results.update(
             labels_file=str(applied),
             components_file=str(result.components_file),
-            noise_components=numbers,
+            noise_components=read_labels(applied, read_mixing(ica_dir)).noise_numbers,
         )
         return runtime
 
 
-class CleanInputSpec(_RegressionInputSpec):
-    ica_dir = Directory(exists=True, mandatory=True, desc="MELODIC or FEAT folder")
-    labels_file = File(exists=True, mandatory=True, desc="FIX, FSLeyes, AROMA or metaclean labels")
-    count_from = traits.Enum(1, 0, desc="the first number of a bare list of labels")
-    out_file = File(hash_files=False, desc="default: <run>_desc-metaclean_bold.nii.gz")
+_CLEAN_NAMES = {"bold": "in_file", "ica": "ica_dir", "labels": "labels_file", "out": "out_file"}
 
+
+class CleanInputSpec(inputs_of(CleanOptions, DeepHashInputSpec, **_CLEAN_NAMES)):  # type: ignore[misc]
     def also_reads(self) -> Iterable[Path | None]:
-        return [*super().also_reads(), *in_folder(self.ica_dir, corrections=False)]
+        own = in_folder(self.ica_dir, corrections=not isdefined(self.labels_file))
+        return [*beside_run(self.in_file), *own]
 
 
-class CleanOutputSpec(TraitedSpec):
-    out_file = File(exists=True, desc="cleaned run")
+class CleanOutputSpec(_outputs("out_file", "record_file")):  # type: ignore[misc]
     variance_removed = traits.Float(desc="a share, from 0 to 1")
     degrees_of_freedom_lost = traits.Int()
 
 
 class Clean(MetacleanInterface):
-    """``metaclean clean`` as a node."""
+    """``metaclean clean`` as a node. By default it writes ``<run>_desc-metaclean_bold``."""
 
     input_spec = CleanInputSpec
     output_spec = CleanOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
-        options = self.given(
-            *("mask", "tr", "dummy_scans", "count_from", *_CLEAN_OPTIONS),
-            bold="in_file",
-            ica="ica_dir",
-            labels="labels_file",
-            nthreads="num_threads",
+        bold = self.inputs.in_file
+        out = run_files(bold, _KEPT_FOLDER).out_file
+        if is_surface(bold):
+            ending = surface_extension(bold).replace(".gii", ".func.gii")
+            out = out.with_name(names.image_stem(out) + ending)
+        result = metaclean.clean_run(
+            **self.options() | {"out": Path(runtime.cwd, self.inputs.out_file or out)}
         )
-        out = self.inputs.out_file or _run_files(self.inputs, runtime.cwd).out_file
-        result = metaclean.clean_run(out=Path(runtime.cwd, out), **options)
         self._results.update(
             out_file=str(result.out_file),
+            record_file=str(result.record_file),
             variance_removed=result.variance_removed,
-            degrees_of_freedom_lost=sum(result.dof_lost.values()),
+            degrees_of_freedom_lost=result.record["degrees_of_freedom_lost"],
         )
         return runtime

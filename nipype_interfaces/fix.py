@@ -7,7 +7,7 @@ from typing import Any
 from nipype.interfaces.base import Directory, File, TraitedSpec, isdefined, traits
 
 import metaclean
-from metaclean.io.feat import FeatFolder
+from metaclean.layouts.feat import FeatFolder
 from nipype_interfaces.base import MetacleanInterface, ThreadedInputSpec
 from nipype_interfaces.hashing import DeepHashInputSpec, in_folder
 

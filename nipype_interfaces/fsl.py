@@ -13,9 +13,19 @@ from nipype.interfaces.base import Directory, File, InputMultiObject, TraitedSpe
 
 import metaclean
 from metaclean.core.errors import InputError
-from metaclean.io.feat import FeatFolder
+from metaclean.core.options.denoising import DecomposeOptions, RunOptions
+from metaclean.io.applied_labels import PERSONAL_LABELS
 from metaclean.io.melodic import find_folder_tr
-from metaclean.io.names import CORRECTIONS, image_stem
+from metaclean.io.names import image_stem
+from metaclean.layouts.aroma import AromaFolder
+from metaclean.layouts.feat import FeatFolder
+from metaclean.layouts.plan import Target
+from metaclean.workflows.decomposing import write_ica
+from metaclean.workflows.stand_ins import (
+    denoise_like_aroma,
+    regress_columns,
+    write_thresholded_maps,
+)
 from nipype_interfaces.base import MetacleanInterface
 from nipype_interfaces.hashing import DeepHashInputSpec, beside_run, in_folder
 
@@ -70,10 +80,10 @@ class MELODIC(MetacleanInterface):
         if seed := re.search(r"\d+", inputs.args or ""):
             options["seed"] = int(seed[0])
         ica_dir = Path(runtime.cwd, inputs.out_dir or "melodic.ica")
-        self._results["out_dir"] = str(metaclean.decompose(inputs.in_files[0], ica_dir, **options))
+        self._results["out_dir"] = str(
+            write_ica(DecomposeOptions(inputs.in_files[0], ica_dir, **options))
+        )
         if inputs.out_stats or inputs.out_all:
-            from metaclean.workflows.melodic_stats import write_thresholded_maps
-
             write_thresholded_maps(ica_dir, inputs.mm_thresh)
         if inputs.report:
             page = ica_dir / "report" / "00index.html"
@@ -110,18 +120,15 @@ class FilterRegressor(MetacleanInterface):
     output_spec = FilterRegressorOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
-        from metaclean.workflows.regfilt import regress_columns
-
         inputs = self.inputs
         extension = ".nii" if inputs.output_type == "NIFTI" else ".nii.gz"
         name = inputs.out_file or f"{image_stem(inputs.in_file)}_regfilt{extension}"
         result = regress_columns(
-            inputs.in_file,
+            Target(inputs.in_file, Path(runtime.cwd, name), inputs.mask or None),
             inputs.design_file,
             None if inputs.filter_all else list(inputs.filter_columns or ()),
-            Path(runtime.cwd, name),
-            mode="aggressive" if inputs.args else "soft",
-            **self.given("mask", nthreads="num_threads"),
+            "aggressive" if inputs.args else "soft",
+            inputs.num_threads,
         )
         self._results["out_file"] = str(result.out_file)
         return runtime
@@ -148,7 +155,7 @@ class ICA_AROMAInputSpec(DeepHashInputSpec):
         yield from (*beside_run(self.in_file), *in_folder(self.feat_dir))
         yield from in_folder(self.melodic_dir)
         if Path(self.out_dir).is_absolute():
-            yield Path(self.out_dir, "melodic.ica", CORRECTIONS)
+            yield from (AromaFolder(Path(self.out_dir)).ica_dir / name for name in PERSONAL_LABELS)
 
 
 class ICA_AROMAOutputSpec(TraitedSpec):
@@ -164,8 +171,6 @@ class ICA_AROMA(MetacleanInterface):
     output_spec = ICA_AROMAOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
-        from metaclean.workflows.aroma import MODES, denoise_like_aroma
-
         inputs, bold = self.inputs, self.inputs.in_file
         options = self.given(
             *("mask", "dim", "melodic_dir", "seed", "model", "threshold"),
@@ -177,9 +182,10 @@ class ICA_AROMA(MetacleanInterface):
             found = {"mask": feat.mask, "tr": find_folder_tr(feat.ica_dir)}
             found |= {"melodic_dir": feat.ica_dir} if feat.ica_dir.is_dir() else {}
             bold, options = feat.bold, found | options
-        kinds = [kind for kind in MODES if inputs.denoise_type in (kind, "both")]
+        kinds = [kind for kind in AromaFolder.MODES if inputs.denoise_type in (kind, "both")]
         out_dir = Path(runtime.cwd, inputs.out_dir)
-        cleaned = denoise_like_aroma(bold, out_dir, kinds, **options)
+        melodic_dir = options.pop("melodic_dir", None)
+        cleaned = denoise_like_aroma(RunOptions(bold, out_dir, **options), kinds, melodic_dir)
         self._results = {f"{kind}_denoised_file": str(path) for kind, path in cleaned.items()}
         self._results["out_dir"] = str(out_dir)
         return runtime

@@ -9,8 +9,9 @@ from nipype.interfaces.base import isdefined
 
 from metaclean import __version__
 from metaclean.io import names
+from metaclean.io.applied_labels import PERSONAL_LABELS
 from metaclean.io.confounds import find_confounds
-from metaclean.io.melodic import FEAT_ICA
+from metaclean.io.names import FEAT_ICA
 from metaclean.io.stamps import file_stamp, model_stamp
 from nipype_interfaces.base import ThreadedInputSpec
 
@@ -61,6 +62,6 @@ def in_folder(folder: Any, corrections: bool = True) -> list[Path]:
     if not isdefined(folder):
         return []
     folder = Path(folder).parent if Path(folder).name == FEAT_ICA else Path(folder)
-    own = (*_DECOMPOSITION, names.CORRECTIONS) if corrections else _DECOMPOSITION
+    own = (*_DECOMPOSITION, *PERSONAL_LABELS) if corrections else _DECOMPOSITION
     patterns = (*own, *_FEAT_INPUTS, *(f"{FEAT_ICA}/{name}" for name in own))
     return sorted({path for pattern in patterns for path in folder.glob(pattern)})

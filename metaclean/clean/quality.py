@@ -43,6 +43,11 @@ class Comparison:
     before: Quality
     after: Quality
 
+    @property
+    def variance_removed(self) -> float:
+        before, after = (series[self.fitted].var(axis=0).sum() for series in self.series)
+        return float(1 - after / before) if before else 0.0
+
 
 def brain_tissue(decomposition: Decomposition) -> Mask:
     """The mask without the dark voxels that a loose one lets in."""
@@ -83,9 +88,11 @@ def compare(
     return Comparison(voxels, fitted, (before, after), *qualities)
 
 
-def quality_figures(comparison: Comparison | None, fd: np.ndarray | None) -> dict[str, Any]:
+def quality_figures(
+    comparison: Comparison | None, fd: np.ndarray | None, steady: np.ndarray
+) -> dict[str, Any]:
     """The numbers that a run's record keeps."""
-    figures: dict[str, Any] = {"mean_fd": None if fd is None else float(fd[1:].mean())}
+    figures: dict[str, Any] = {"mean_fd": None if fd is None else float(fd[steady][1:].mean())}
     if comparison:
         for when, quality in (("before", comparison.before), ("after", comparison.after)):
             figures |= {f"{name}_{when}": value for name, value in quality.figures.items()}

@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import get_args
 
 import numpy as np
 
 from metaclean.clean.regressors import standardise
 from metaclean.core.errors import InputError
+from metaclean.core.options.denoising import Mode
 from metaclean.core.parallel import for_voxels
 
-MODES = ("soft", "aggressive")
+MODES = get_args(Mode)
 _RANK_TOLERANCE = 1e-6
 
 Block = tuple[slice, np.ndarray]
@@ -29,6 +31,10 @@ class NoiseModel:
     fitted: np.ndarray
     lost: dict[str, int]
     mode: str
+
+    def without_confounds(self, columns: np.ndarray) -> np.ndarray:
+        count = sum(self.lost.values()) - self.lost["noise components"]
+        return columns - self.regressors[:, :count] @ (self.estimator[:count] @ columns)
 
     @property
     def degrees_of_freedom(self) -> int:
@@ -116,6 +122,10 @@ class Regression:
                 self._before, self._after = np.zeros((2, 2, block.shape[1]))
             for_voxels(partial(self._fit, volumes, block), block.shape[1])
         self._weights[:, self._broken] = self._origin[self._broken] = 0
+
+    @property
+    def n_voxels(self) -> int:
+        return len(self._broken)
 
     @property
     def non_finite_voxels(self) -> int:

@@ -4,6 +4,7 @@ import numpy as np
 
 from metaclean.core.errors import InputError
 
+MOTION_SETS = {"motion6": 6, "motion12": 12, "motion24": 24, "motion": 24}
 _HEAD_RADIUS_MM = 50.0
 
 

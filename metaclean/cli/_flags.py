@@ -40,7 +40,9 @@ def add_flags(parser: Any, kind: type) -> None:
         add_flag(parser, declared)
 
 
-def add_flag(parser: Any, declared: Field, **overrides: Any) -> None:
+def add_flag(
+    parser: Any, declared: Field, with_underscores: bool = False, **overrides: Any
+) -> None:
     wanted, default = takes(declared.type), declared.default
     is_path = isinstance(wanted.kind, str)
     shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
@@ -58,6 +60,7 @@ def add_flag(parser: Any, declared: Field, **overrides: Any) -> None:
     options |= declared.metadata["command_line"] | overrides
     options["help"] = options["help"].replace("%", "%%")
     if not declared.kw_only and "flags" not in options:
+        options["default"] = None  # argparse would take any other for the path itself
         parser.add_argument(declared.name, **options)
         return
     names = [*options.pop("flags", []), options.pop("name", flag(declared.name))]
@@ -67,5 +70,5 @@ def add_flag(parser: Any, declared: Field, **overrides: Any) -> None:
     parser.add_argument(*names, **options)
     # NiPreps' spelling with underscores works too. As a second flag it would spoil abbreviations.
     spelled = [f"--{name[2:].replace('-', '_')}" for name in names if "-" in name[2:]]
-    if spelled and parser.get_default("underscores"):
+    if spelled and with_underscores:
         parser.add_argument(*spelled, **options | {"help": argparse.SUPPRESS, "required": False})

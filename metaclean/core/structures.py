@@ -26,6 +26,9 @@ class Grid:
         gap = np.abs(corners @ (self.affine - other.affine).T).max()
         return self.shape == other.shape and bool(gap <= GRID_TOLERANCE_MM)
 
+    def everywhere(self) -> "Mask":
+        return Mask(self, np.ones(self.shape, bool))
+
     def __str__(self) -> str:
         return f"{'x'.join(map(str, self.shape))}, affine {self.affine[:3].round(2).tolist()}"
 
@@ -139,6 +142,11 @@ class Labels:
 
     def __len__(self) -> int:
         return len(self.noise)
+
+    def __str__(self) -> str:
+        n_noise, n_unsure = int(self.noise.sum()), int(self.unknown.sum())
+        kept = f"{len(self) - n_noise} signal" + f" ({n_unsure} of them unsure)" * bool(n_unsure)
+        return f"{len(self)} components: {kept}, {n_noise} noise"
 
     @property
     def noise_numbers(self) -> list[int]:

@@ -1,18 +1,21 @@
 """From a BOLD file to a masked run."""
 
 import itertools
+import math
 import os
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from metaclean.core.errors import InputError, StrPath, refuse_negative
+from metaclean.core.errors import InputError
 from metaclean.core.masking import brain_mask, has_anatomy
 from metaclean.core.runtime import log
 from metaclean.core.structures import Mask, Run
 from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
-from metaclean.io.images import ImageFile, open_image, read_mask
+from metaclean.io.images import ImageFile, image_path, open_image, read_mask
 from metaclean.io.timing import require_tr
 
 MIN_VOLUMES = 10
@@ -20,6 +23,8 @@ MIN_VOXELS = 100
 _MASKING_VOLUMES = 10
 _MIN_BRAIN_BRIGHTNESS = 0.5
 _MAX_STRAY_SHARE = 0.02
+_BRAIN_SHARE = 0.5  # of the field of view; more than a mask holds in any usual space
+_HEADROOM_GB = 0.5  # a scheduler kills at the limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,62 +37,62 @@ class LoadedRun:
     non_finite_voxels: int
 
 
-def open_bold(path: StrPath) -> ImageFile:
-    bold = open_image(path)
+def open_bold(source: Any) -> ImageFile:
+    bold = open_image(source)
     if bold.n_volumes == 1:
-        raise InputError(path, "a 3D image, not a run", "Give the 4D BOLD series")
+        raise InputError(bold.path, "a 3D image, not a run", "Give the 4D BOLD series")
     return bold
 
 
-def find_dummy_scans(bold: ImageFile, dummy_scans: int | None) -> int:
-    if dummy_scans is None:
-        dummy_scans = _marked_dummy_scans(bold)
-    refuse_negative("--dummy-scans", dummy_scans)
-    if bold.n_volumes - dummy_scans < MIN_VOLUMES:
-        cause = f"only {bold.n_volumes} volumes, of which {dummy_scans} are dummy scans"
-        raise InputError(bold.path, cause, f"ICA needs at least {MIN_VOLUMES} steady volumes")
-    return dummy_scans
-
-
-def _marked_dummy_scans(bold: ImageFile) -> int:
-    path = find_confounds(bold.path)
-    if path is None:
+def marked_dummy_scans(bold: Path, n_volumes: int, table: Any = None) -> int:
+    """The non-steady-state volumes in a confounds table; by default the one beside the run."""
+    table = find_confounds(bold) if table is None else table
+    if table is None:
         return 0
-    table = read_confounds(path)
-    if len(table) != bold.n_volumes:
-        cause = f"has {len(table)} rows, but {bold.path} has {bold.n_volumes} volumes"
-        raise InputError(path, cause, "Say how many dummy scans are left with --dummy-scans")
-    return count_non_steady(table)
+    confounds = read_confounds(table)
+    if len(confounds) != n_volumes:
+        cause = f"has {len(confounds)} rows, but {bold} has {n_volumes} volumes"
+        remedy = "Say how many dummy scans are left with --dummy-scans"
+        raise InputError(confounds.path, cause, remedy)
+    return count_non_steady(confounds)
 
 
 def load_run(
-    path: StrPath,
-    mask_path: StrPath | None = None,
-    t_r: float | None = None,
-    dummy_scans: int | None = None,
+    source: Any, mask: Any = None, t_r: float | None = None, dummy_scans: int | None = None
 ) -> LoadedRun:
-    """Read the voxels of the given mask, or of one made from the run. Non-finite ones become 0."""
-    bold = open_bold(path)
-    t_r, dummy_scans = require_tr(bold, t_r), find_dummy_scans(bold, dummy_scans)
-    if mask_path:
-        mask = read_brain_mask(mask_path, bold)
-        _require_memory(bold, mask)
-        series, is_complete = bold.read(mask), True
-    else:
-        series, mask, is_complete = _read_unmasked(bold, dummy_scans)
-    with np.errstate(invalid="ignore", over="ignore"):
-        non_finite = ~np.isfinite(series.sum(axis=0))
-    series[:, non_finite] = 0
-
-    run = Run(series, mask, t_r, dummy_scans)
+    """Read a run for ICA: the voxels of the given mask, or of one made from the run."""
+    bold = open_bold(source)
+    t_r = require_tr(bold, t_r)
+    if dummy_scans is None:
+        dummy_scans = marked_dummy_scans(bold.path, bold.n_volumes)
+    if bold.n_volumes - dummy_scans < MIN_VOLUMES:
+        cause = f"only {bold.n_volumes} volumes, of which {dummy_scans} are dummy scans"
+        raise InputError(bold.path, cause, f"ICA needs at least {MIN_VOLUMES} steady volumes")
+    loaded = load_voxels(bold, mask, t_r, dummy_scans)
+    run, n_broken = loaded.run, loaded.non_finite_voxels
     n_varying = np.count_nonzero(np.ptp(run.steady, axis=0))
     if n_varying < MIN_VOXELS:
         cause = f"only {n_varying} voxels in the mask vary over time; ICA needs {MIN_VOXELS}"
-        raise InputError(mask_path or path, cause, "Give a BOLD run, and a --mask over its brain")
-    if n_varying < len(mask):
-        counts = (len(mask) - n_varying - non_finite.sum(), non_finite.sum())
+        subject = bold.path if mask is None else image_path(mask)
+        raise InputError(subject, cause, "Give a BOLD run, and a --mask over its brain")
+    if n_varying < len(run.mask):
+        counts = (len(run.mask) - n_varying - n_broken, n_broken)
         log.info("Leaving %d constant and %d non-finite voxels out of the ICA", *counts)
-    return LoadedRun(bold, run, is_complete, int(non_finite.sum()))
+    return loaded
+
+
+def load_voxels(bold: ImageFile, given_mask: Any, t_r: Any, dummy_scans: int) -> LoadedRun:
+    """Read the brain's voxels, however few. Non-finite ones become 0."""
+    if given_mask is None:
+        series, mask, is_complete = _read_unmasked(bold, dummy_scans)
+    else:
+        mask = read_brain_mask(given_mask, bold)
+        _require_memory(bold, mask)
+        series, is_complete = bold.read(mask), True
+    with np.errstate(invalid="ignore", over="ignore"):
+        non_finite = ~np.isfinite(series.sum(axis=0))
+    series[:, non_finite] = 0
+    return LoadedRun(bold, Run(series, mask, t_r, dummy_scans), is_complete, int(non_finite.sum()))
 
 
 def _read_unmasked(bold: ImageFile, dummy_scans: int) -> tuple[np.ndarray, Mask, bool]:
@@ -120,14 +125,14 @@ def _read_unmasked(bold: ImageFile, dummy_scans: int) -> tuple[np.ndarray, Mask,
     return series, mask, is_complete
 
 
-def read_brain_mask(path: StrPath, bold: ImageFile) -> Mask:
+def read_brain_mask(source: Any, bold: ImageFile) -> Mask:
     """Read a mask, and refuse one that shares the run's grid but lies beside the brain."""
-    mask = read_mask(path, bold)
+    mask = read_mask(source, bold)
     preview = np.nan_to_num(_first_volumes_mean(bold, 0), posinf=0, neginf=0)
     is_magnitude = has_anatomy(preview)  # demeaned data has no bright brain
     if is_magnitude and preview[mask.volume].mean() < _MIN_BRAIN_BRIGHTNESS * preview.mean():
         cause = f"the mask lies on the background of {bold.path}, not on the brain"
-        raise InputError(path, cause, "Give this run's own mask, or leave --mask out")
+        raise InputError(image_path(source), cause, "Give this run's own mask, or leave --mask out")
     return mask
 
 
@@ -141,6 +146,13 @@ def _first_volumes_mean(bold: ImageFile, skip: int) -> np.ndarray:
 def estimate_memory_gb(n_volumes: int, n_voxels: int) -> float:
     """A run's peak memory: the libraries, the masked series, the maps and the covariance."""
     return 0.7 + 4e-9 * (n_voxels * (n_volumes + 3 * min(n_volumes / 2, 200)) + 12 * n_volumes**2)
+
+
+def estimate_run_memory_gb(bold: Any) -> float:
+    """What to ask a scheduler for, to decompose, label and clean ``bold``. Only its header is read."""
+    file = open_bold(bold)
+    n_voxels = round(_BRAIN_SHARE * math.prod(file.grid.shape))
+    return estimate_memory_gb(file.n_volumes, n_voxels) + _HEADROOM_GB
 
 
 def _require_memory(bold: ImageFile, mask: Mask) -> None:

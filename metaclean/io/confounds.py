@@ -1,14 +1,14 @@
 """fMRIPrep's confounds tables, under their old and new names."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from metaclean.core.errors import InputError, StrPath
-from metaclean.io.names import run_name
-from metaclean.io.tables import Table, column_key, read_table
+from metaclean.io.names import SPACE_ENTITIES, run_name, without
+from metaclean.io.tables import Table, as_matrix, column_key, frame_as_table, is_path, read_table
 
 _SUFFIXES = ("desc-confounds_timeseries", "desc-confounds_regressors", "bold_confounds")
 _OLD_NAMES = {
@@ -28,24 +28,59 @@ MOTION_COLUMNS = tuple(_OLD_NAMES)[:6]
 
 def find_confounds(bold: StrPath) -> Path | None:
     """The confounds table beside a BOLD file; one table serves every output space."""
-    name = re.sub(r"_(space|cohort|res|den|hemi|echo)-[A-Za-z0-9+]+", "", run_name(bold))
+    name = without(run_name(bold), *SPACE_ENTITIES, "echo")
     paths = (Path(bold).with_name(f"{name}_{suffix}.tsv") for suffix in _SUFFIXES)
     return next((path for path in paths if path.is_file()), None)
 
 
-def read_confounds(path: StrPath, n_volumes: int | None = None) -> Table:
-    table = read_table(
-        path, ["trans_x"], ["RotX"], ["global_signal"], ["non_steady_state_outlier00"]
-    )
+def read_confounds(source: Any, n_volumes: int | None = None, wanted: Sequence[str] = ()) -> Table:
+    """A data frame, or a file whose header has one of fMRIPrep's columns or a ``wanted`` one."""
+    if is_path(source):
+        known = (
+            "trans_x",
+            "RotX",
+            "global_signal",
+            "non_steady_state_outlier00",
+            "framewise_displacement",
+            "csf",
+            "white_matter",
+            *wanted,
+        )
+        table = read_table(source, *([name] for name in known))
+    elif hasattr(source, "columns"):
+        table = frame_as_table(source, "confounds_file")
+    else:
+        raise InputError(
+            "--confounds-file", "it has no column names", "Give a file or a data frame"
+        )
     if n_volumes is not None:
-        require_rows(path, len(table), n_volumes)
+        require_rows(table.path, len(table), n_volumes)
     return table
+
+
+def read_regressors(source: Any, n_volumes: int, what: str = "confounds") -> np.ndarray:
+    """Plain numbers as (volumes, columns), from text, FSL's design.mat, an array or a data frame.
+
+    Only the first row may be n/a, as in a derivative; it becomes 0.
+    """
+    subject = source if is_path(source) else what
+    values = as_matrix(source, what)
+    require_rows(subject, len(values), n_volumes)
+    values[0, np.isnan(values[0])] = 0
+    if not np.isfinite(values).all():
+        row = np.isfinite(values).all(axis=1).argmin() + 1
+        raise InputError(subject, f"volume {row} has a missing value", "Correct that row")
+    return values
 
 
 def require_rows(path: StrPath, n_rows: int, n_volumes: int) -> None:
     if n_rows != n_volumes:
         cause = f"has {n_rows} rows, but the run has {n_volumes} volumes"
         raise InputError(path, cause, "Give this run's own file, with one row per volume")
+
+
+def has_column(table: Table, name: str) -> bool:
+    return name in table or _OLD_NAMES.get(name, name) in table
 
 
 def confound_columns(table: Table, names: Sequence[str]) -> np.ndarray:

@@ -7,13 +7,15 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
 from isal import igzip, isal_zlib
-from nibabel.filebasedimages import ImageFileError
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.filebasedimages import FileBasedImage, ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
 from metaclean.core.errors import InputError, StrPath
@@ -22,6 +24,7 @@ from metaclean.core.structures import Grid, Mask
 from metaclean.io.atomic import atomic_file
 from metaclean.io.parallel_gzip import write_gzip
 
+IN_MEMORY = "<image>"
 MAX_VOXELS = 400**3
 MAX_VOLUMES = 20_000
 BLOCK_VALUES = 2**21
@@ -38,7 +41,7 @@ Block = tuple[slice, np.ndarray]  # which volumes, and their values as (volumes,
 
 @dataclass(frozen=True, eq=False)
 class ImageFile:
-    """An image whose header has been checked and whose data is still on disk."""
+    """An image whose header has been checked and whose values have not been read."""
 
     path: Path
     image: Any
@@ -57,21 +60,33 @@ class ImageFile:
         return read_ahead(self._decoded(mask))
 
     def _decoded(self, mask: Mask | None) -> Iterator[Block]:
+        data = self.image.dataobj
+        slope, inter = (data.slope, data.inter) if stored_path(self.image) else (1, 0)
+        for volumes, stored in (
+            self._from_file() if stored_path(self.image) else self._from_memory()
+        ):
+            chosen = stored if mask is None else stored.take(mask.index, axis=1)
+            values = chosen.astype(np.float32, order="C", copy=False)
+            if (slope, inter) != (1, 0):
+                values = values * np.float32(slope) + np.float32(inter)
+            yield volumes, values
+
+    def _from_file(self) -> Iterator[Block]:
         proxy, n_voxels = self.image.dataobj, math.prod(self.grid.shape)
-        with _reading(self.path), _open(Path(proxy.file_like)) as file:
+        with reading(self.path), open_bytes(Path(proxy.file_like)) as file:
             file.seek(proxy.offset)
             for volumes in block_slices(self.n_volumes, n_voxels):
                 size = (volumes.stop - volumes.start) * n_voxels * proxy.dtype.itemsize
                 raw = file.read(size)
                 if len(raw) < size:
                     raise EOFError
-                stored = np.frombuffer(raw, proxy.dtype).reshape(-1, n_voxels)
-                chosen = stored if mask is None else stored.take(mask.index, axis=1)
-                values = chosen.astype(np.float32, copy=False)
-                if (proxy.slope, proxy.inter) != (1, 0):
-                    values = values * np.float32(proxy.slope) + np.float32(proxy.inter)
-                yield volumes, values
+                yield volumes, np.frombuffer(raw, proxy.dtype).reshape(-1, n_voxels)
             file.read(1)  # gzip verifies its checksum only at the end
+
+    def _from_memory(self) -> Iterator[Block]:
+        values = np.asanyarray(self.image.dataobj).reshape(*self.grid.shape, -1).T
+        for volumes in block_slices(self.n_volumes, math.prod(self.grid.shape)):
+            yield volumes, values[volumes].reshape(volumes.stop - volumes.start, -1)
 
     def read(self, mask: Mask) -> np.ndarray:
         """The masked values as (volumes, voxels)."""
@@ -98,16 +113,39 @@ def block_slices(n_volumes: int, n_voxels: int) -> Iterator[slice]:
     return (slice(start, min(start + step, n_volumes)) for start in range(0, n_volumes, step))
 
 
-def open_image(path: StrPath) -> ImageFile:
-    path = Path(path)
-    if not path.is_file():
+def image_path(source: Any) -> Path:
+    """A path, or a nibabel image's file name, for messages and for the files beside it."""
+    if isinstance(source, str | PathLike):
+        return Path(source)
+    if not isinstance(source, FileBasedImage):
+        raise InputError(
+            f"<{type(source).__name__}>", "not an image", "Give a path or a nibabel image"
+        )
+    return Path(source.get_filename() or IN_MEMORY)
+
+
+def stored_path(source: Any) -> Path | None:
+    """The file that holds the values; None for an image whose values are in memory."""
+    if isinstance(source, str | PathLike):
+        return Path(source)
+    proxy = getattr(source, "dataobj", None)
+    is_stored = type(proxy) is ArrayProxy and isinstance(proxy.file_like, str)
+    return Path(proxy.file_like) if is_stored else None  # type: ignore[union-attr]
+
+
+def open_image(source: Any) -> ImageFile:
+    """Check the header of a path's image, or of a nibabel image."""
+    path, is_image = image_path(source), isinstance(source, FileBasedImage)
+    if not is_image and not path.is_file():
         raise InputError(path, "no such image file", "Check the path")
-    with _reading(path):
-        image: Any = nib.load(path)
+    with reading(path):
+        image: Any = source if is_image else nib.load(path)
         if not isinstance(image, nib.AnalyzeImage) or path.suffix in (".bz2", ".zst"):
             raise InputError(path, "not a NIfTI or Analyze volume", "Give a .nii or .nii.gz file")
-        _check_size(path, image.dataobj)
-        affine = np.array(image.affine, float)
+        _check_size(path, image)
+        affine = np.array(
+            image.header.get_best_affine() if image.affine is None else image.affine, float
+        )
         affine[:3] *= _MM_PER_UNIT.get(_units(image.header)[0], 1.0)
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise InputError(path, "its affine is singular", "Repair the header's sform or qform")
@@ -115,17 +153,17 @@ def open_image(path: StrPath) -> ImageFile:
     return ImageFile(path, image, grid, math.prod(map(int, image.shape[3:])))
 
 
-def read_mask(path: StrPath, like: ImageFile) -> Mask:
-    file = open_image(path)
+def read_mask(source: Any, like: ImageFile) -> Mask:
+    file = open_image(source)
     file.require_grid(like)
     volume = file.read_volume() > 0
     if not volume.any():
-        raise InputError(path, "the mask is empty", "Give a mask that covers the brain")
+        raise InputError(file.path, "the mask is empty", "Give a mask that covers the brain")
     return Mask(like.grid, volume)
 
 
 def check_image_name(path: StrPath) -> None:
-    if not str(path).endswith((".nii", ".nii.gz")):
+    if not str(path).endswith((".nii", ".nii.gz")) or str(path).endswith("tseries.nii"):
         raise InputError(path, "not a NIfTI file name", "End it in .nii.gz or .nii")
 
 
@@ -137,15 +175,14 @@ def write_image(
     mask: Mask | None = None,
     t_r: float | None = None,
     description: str | None = None,
+    comment: str | None = None,
 ) -> None:
     """Write (volumes, voxels) blocks in float32 with ``like``'s geometry and units.
 
     ``n_volumes`` is None for a 3D image. Without a ``mask``, the blocks hold every voxel.
     """
     check_image_name(path)
-    header = _output_header(like, n_volumes, t_r)
-    if description:
-        header["descrip"] = description
+    header = _output_header(like, n_volumes, t_r, description, comment)
 
     def chunks() -> Iterator[bytes | memoryview]:
         start = io.BytesIO()
@@ -163,13 +200,37 @@ def write_image(
             file.writelines(chunks())
 
 
-def _output_header(like: ImageFile, n_volumes: int | None, t_r: float | None) -> Any:
+def as_image(
+    like: ImageFile,
+    values: np.ndarray,
+    mask: Mask | None,
+    t_r: float | None = None,
+    *notes: str | None,
+) -> Any:
+    """What ``write_image`` would write for (volumes, voxels) ``values``, as a nibabel image."""
+    volumes = mask.place(values).swapaxes(-1, -3) if mask else values
+    header = _output_header(like, len(values), t_r, *notes)
+    kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
+    return kind(volumes.reshape(len(values), *like.grid.shape[::-1]).T, like.image.affine, header)
+
+
+def _output_header(
+    like: ImageFile,
+    n_volumes: int | None,
+    t_r: float | None,
+    description: str | None = None,
+    comment: str | None = None,
+) -> Any:
     source = like.image
     kind = nib.Nifti2Image if isinstance(source.header, nib.Nifti2Header) else nib.Nifti1Image
     shape = like.grid.shape + (() if n_volumes is None else (n_volumes,))
     placeholder = np.broadcast_to(np.float32(0), shape)
     header: Any = kind(placeholder, source.affine, source.header.as_byteswapped("=")).header
     header.extensions.clear()  # AFNI's describe the old data type and scaling
+    if comment:
+        header.extensions.append(nib.nifti1.Nifti1Extension("comment", comment.encode()))
+    if description:
+        header["descrip"] = description
     header.set_data_dtype(np.float32)
     header.set_slope_inter(1, 0)
     header["cal_min"] = header["cal_max"] = 0
@@ -185,32 +246,33 @@ def _units(header: Any) -> tuple[str, str]:
     return header.get_xyzt_units() if isinstance(header, nib.Nifti1Header) else ("mm", "unknown")
 
 
-def _check_size(path: Path, proxy: Any) -> None:
+def _check_size(path: Path, image: Any) -> None:
+    proxy = image.dataobj
     shape = tuple(map(int, proxy.shape))
     claim = f"the header gives the shape {'x'.join(map(str, shape))}"
     if len(shape) < 3 or min(shape) < 1 or sum(size > 1 for size in shape[3:]) > 1:
         raise InputError(path, claim, "Give a 3D or 4D image")
-    if proxy.dtype.kind not in "iuf":
+    if proxy.dtype.kind not in "iufb":
         raise InputError(path, f"holds {proxy.dtype} values", "Give a magnitude image")
     if math.prod(shape[:3]) > MAX_VOXELS or math.prod(shape[3:]) > MAX_VOLUMES:
         limit = f"over the limit of {MAX_VOXELS:,} voxels by {MAX_VOLUMES:,} volumes"
         raise InputError(path, f"{claim}, {limit}", "Check the file, or crop it")
-    data = Path(proxy.file_like)
-    capacity = data.stat().st_size * (_BEST_GZIP_RATIO if _is_gzip(data) else 1)
-    if math.prod(shape) * proxy.dtype.itemsize > capacity:
-        raise EOFError
+    if data := stored_path(image):
+        capacity = data.stat().st_size * (_BEST_GZIP_RATIO if _is_gzip(data) else 1)
+        if math.prod(shape) * proxy.dtype.itemsize > capacity:
+            raise EOFError
 
 
 def _is_gzip(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def _open(path: Path) -> Any:
+def open_bytes(path: Path) -> Any:
     return igzip.open(path) if _is_gzip(path) else path.open("rb")
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError:

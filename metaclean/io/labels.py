@@ -2,13 +2,23 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from metaclean.core.errors import InputError, StrPath
+from metaclean.core.errors import InputError
 from metaclean.core.structures import Labels, mixing_checksum
 from metaclean.io.names import COMPONENTS, LABELS, LABELS_RECORD
-from metaclean.io.tables import is_comment, parse_number, read_json, read_table, read_text
+from metaclean.io.tables import (
+    Table,
+    frame_as_table,
+    is_comment,
+    is_path,
+    parse_number,
+    read_json,
+    read_table,
+    read_text,
+)
 
 _SIGNAL = {"signal", "accepted", "known signal", "unknown signal"}
 _UNKNOWN = {"unknown"}
@@ -18,16 +28,19 @@ _LIST = re.compile(r"\[?[-+\d.,;| \t]*\]?[,;| \t]*")
 _OTHER_RUN = "Give the labels that were made for this decomposition"
 
 
-def read_labels(path: StrPath, mixing: np.ndarray, count_from: int | None = None) -> Labels:
+def read_labels(source: Any, mixing: np.ndarray, count_from: int | None = None) -> Labels:
     """Read the labels of the decomposition whose time courses are ``mixing``.
 
-    ``count_from`` settles whether a bare list starts at 0 or 1.
+    ``source`` is a file, or values as ``_from_values`` takes them. ``count_from`` settles whether a bare list starts at 0 or 1.
     """
-    path, n_components = Path(path), mixing.shape[1]
+    if not is_path(source):
+        return _from_values(source, mixing.shape[1], 1 if count_from is None else count_from)
+    path, n_components = Path(source), mixing.shape[1]
     text = read_text(path)
     _check_tie(path, text, mixing_checksum(mixing))
     if re.search(r"(?im)^\W*component\b.*\b(label|classification)\b|\blabel\b\W+component\b", text):
-        return _from_table(path, n_components)
+        table = read_table(path, ["component", "label"], ["component", "classification"])
+        return _from_table(table, n_components)
 
     rows, listed, other_lines = [], [], []
     for number, raw in enumerate(text.replace('"', "").split("\n"), start=1):
@@ -159,7 +172,23 @@ def labels_from_words(path: Path, numbers: list[str], words: list[str], count: i
     return Labels(np.isin(words, list(_TABLE_NOISE))[order], np.isin(words, list(_UNKNOWN))[order])
 
 
-def _from_table(path: Path, n_components: int) -> Labels:
-    table = read_table(path, ["component", "label"], ["component", "classification"])
+def _from_table(table: Table, n_components: int) -> Labels:
     words = table.text("label" if "label" in table else "classification")
-    return labels_from_words(path, table.text("component"), words, n_components)
+    return labels_from_words(table.path, table.text("component"), words, n_components)
+
+
+def _from_values(values: Any, n_components: int, first: int) -> Labels:
+    """``Labels``, a data frame, the noise numbers, or a word or flag (True is noise) for each."""
+    name = Path("labels")
+    if hasattr(values, "columns"):
+        return _from_table(frame_as_table(values, "labels"), n_components)
+    items = np.ravel(values.noise if isinstance(values, Labels) else list(values))
+    if items.dtype.kind in "bUO":
+        words = np.where(items, "noise", "signal") if items.dtype == bool else items.astype(str)
+        numbers = [str(number) for number in range(1, len(items) + 1)]
+        labels = labels_from_words(name, numbers, words.tolist(), n_components)
+        return values if isinstance(values, Labels) else labels
+    if len(set(items)) < len(items):
+        raise InputError(name, "a number is repeated", "Give the noise components, or booleans")
+    noise = _flags(name, _list_numbers(name, list(map(str, items))), n_components, first)
+    return Labels(noise, np.zeros_like(noise))

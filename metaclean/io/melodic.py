@@ -12,15 +12,17 @@ from metaclean import __version__
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.structures import Decomposition, Mask
 from metaclean.io import names
-from metaclean.io.atomic import write_json, write_text
+from metaclean.io.applied_labels import personal_labels
+from metaclean.io.atomic import finish_publishing, write_json, write_text
 from metaclean.io.images import ImageFile, open_image, read_mask, write_image
+from metaclean.io.names import FEAT_ICA
 from metaclean.io.predictions import protect_edited_labels
+from metaclean.io.references import relocation
 from metaclean.io.tables import read_json, read_matrix, read_text
 from metaclean.io.timing import TR_REMEDY, checked_tr, find_tr, warn_if_other_tr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_COMPONENTS = 2000
-FEAT_ICA = "filtered_func_data.ica"
 _OWN_FILES = {
     *(f"{name}.nii.gz" for name in ("melodic_IC", "mask", "mean")),
     *("melodic_mix", "melodic_FTmix", "melodic_ICstats", "log.txt", names.ICA_RECORD),
@@ -29,6 +31,7 @@ _OWN_FILES = {
 
 def find_ica_dir(path: StrPath) -> Path:
     """The MELODIC folder that ``path`` is, or that it holds as a FEAT folder."""
+    finish_publishing(Path(path).absolute().parent, Path(path), Path(path) / FEAT_ICA)
     for folder in (Path(path), Path(path) / FEAT_ICA):
         if (folder / "melodic_mix").is_file():
             return folder
@@ -54,14 +57,21 @@ def read_mixing(path: Path) -> np.ndarray:
     return mixing
 
 
-def read_record(ica_dir: Path) -> dict[str, Any]:
+def read_ica_record(ica_dir: Path) -> dict[str, Any]:
     """How we made the folder; empty for a folder made by FSL."""
     path = ica_dir / names.ICA_RECORD
     record = read_json(path) if path.is_file() else {}
+    if record.get("format_version") == 1:
+        return {**record, "source": relocation(record["source"], ica_dir)(record["source"])}
     if record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         cause = f"written in format {record['format_version']}"
         raise InputError(path, cause, "Upgrade metaclean to read it")
     return record
+
+
+def ica_summary(ica_dir: Path) -> dict[str, Any]:
+    own = ("format_version", "decomposition", "recipe", "source")
+    return {key: value for key, value in read_ica_record(ica_dir).items() if key not in own}
 
 
 def find_folder_tr(ica_dir: Path, t_r: float | None = None) -> float | None:
@@ -70,10 +80,9 @@ def find_folder_tr(ica_dir: Path, t_r: float | None = None) -> float | None:
     The header of melodic_IC is never asked: it says 1 whatever the TR was.
     """
     t_r = None if t_r is None else checked_tr(t_r, "--tr")
-    feat_dir = ica_dir.resolve().parent
-    is_feat = ica_dir.resolve().name == FEAT_ICA
+    feat_dir = names.feat_around(ica_dir)
     texts = [(ica_dir / "log.txt", r"--tr[= ](\S+)")]
-    texts += [(feat_dir / "design.fsf", r"set fmri\(tr\)\s+(\S+)")] if is_feat else []
+    texts += [(feat_dir / "design.fsf", r"set fmri\(tr\)\s+(\S+)")] if feat_dir else []
     for path, pattern in texts:
         if path.is_file() and (match := re.search(pattern, read_text(path))):
             if t_r is None:
@@ -82,7 +91,7 @@ def find_folder_tr(ica_dir: Path, t_r: float | None = None) -> float | None:
                 warn_if_other_tr(t_r, float(match[1]), path)
     if t_r is not None:
         return t_r
-    bold = find_image(feat_dir, "filtered_func_data") if is_feat else None
+    bold = find_image(feat_dir, "filtered_func_data") if feat_dir else None
     return find_tr(open_image(bold)) if bold else None
 
 
@@ -95,7 +104,7 @@ def require_folder_tr(ica_dir: Path, t_r: float | None = None) -> float:
 
 def open_components(ica_dir: Path) -> tuple[np.ndarray, ImageFile, ImageFile, Mask]:
     """The time courses, maps, mean and mask, checked against each other. No map is read yet."""
-    read_record(ica_dir)
+    read_ica_record(ica_dir)
     mixing, maps = read_mixing(ica_dir), open_image(_require_image(ica_dir, "melodic_IC"))
     if maps.n_volumes != mixing.shape[1]:
         cause = f"melodic_IC has {maps.n_volumes} maps, and melodic_mix {mixing.shape[1]} columns"
@@ -136,6 +145,9 @@ def is_whole(ica_dir: Path) -> bool:
 
 def check_replaceable(ica_dir: Path) -> None:
     """Stop unless a new decomposition can go here without costing anyone their work."""
+    if labels := personal_labels(ica_dir):
+        cause = f"{labels} labels its components, which a new ICA would invalidate"
+        raise InputError(ica_dir, cause, "Choose another -o, or move those labels away")
     if not ica_dir.exists():
         return
     remedy = "Choose another -o, or move the folder away"

@@ -2,19 +2,22 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from metaclean.core.errors import InputError, StrPath
+from metaclean.core.errors import InputError
 from metaclean.io.confounds import MOTION_COLUMNS, confound_columns, read_confounds, require_rows
-from metaclean.io.tables import read_matrix, read_text
+from metaclean.io.tables import as_matrix, is_path, read_text
 
 
-def read_motion(path: StrPath, n_volumes: int) -> np.ndarray:
+def read_motion(source: Any, n_volumes: int) -> np.ndarray:
     """(volumes, 6) in FSL's order: three rotations in radians, then three translations in mm."""
-    if re.search(r"(?i)\brot[ _-]?x\b", read_text(path)):
-        return confound_columns(read_confounds(path, n_volumes), MOTION_COLUMNS)
-    values, _ = read_matrix(path)
+    path = source if is_path(source) else "motion"
+    header = read_text(path) if is_path(source) else str(list(getattr(source, "columns", ())))
+    if re.search(r"(?i)\brot[ _-]?x\b", header):
+        return confound_columns(read_confounds(source, n_volumes), MOTION_COLUMNS)
+    values = as_matrix(source, path)
     name, n_columns = Path(path).name.lower(), values.shape[1]
     if n_columns == 9 and name.endswith(".1d"):  # 3dvolreg -dfile: index, motion, two RMS values
         values = values[:, 1:7]

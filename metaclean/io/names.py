@@ -1,5 +1,6 @@
 """The names of everything that we write beside a run or into its .ica folder."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ LABELS = "metaclean_labels.txt"
 LABELS_RECORD = "metaclean_labels.json"
 COMPONENTS = "metaclean_components.tsv"
 CORRECTIONS = "metaclean_corrections.txt"
+FEAT_ICA = "filtered_func_data.ica"
+FIX_CLEANED = "filtered_func_data_clean.nii.gz"
 PREDICTIONS = (LABELS, COMPONENTS, LABELS_RECORD)
 
 
@@ -53,12 +56,22 @@ def run_name(bold: StrPath) -> str:
     return re.sub(r"(?<=.)(_desc-[A-Za-z0-9]+)?_bold$", "", image_stem(bold))
 
 
+def feat_around(ica_dir: Path) -> Path | None:
+    """The FEAT folder whose decomposition this is. That may be a link to a folder elsewhere."""
+    places = (Path(os.path.normpath(ica_dir.absolute())), ica_dir.resolve())
+    return next((place.parent for place in places if place.name == FEAT_ICA), None)
+
+
 @dataclass(frozen=True)
 class RunFiles:
     """Where ``metaclean run`` puts one run's results."""
 
     folder: Path
     name: str
+
+    @classmethod
+    def of_ica(cls, ica_dir: Path) -> "RunFiles":
+        return cls(ica_dir.resolve().parent, ica_dir.resolve().name.removesuffix(".ica"))
 
     @property
     def out_file(self) -> Path:

@@ -1,41 +1,48 @@
-"""A run's BIDS tables, each with a sidecar that describes its columns."""
+"""A run's tables, each with a sidecar that describes its columns."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from metaclean.classify.labelling import Verdict
+from metaclean.clean.regression import NoiseModel
 from metaclean.clean.temporal import noise_regressors
-from metaclean.core.structures import Labels
+from metaclean.core.structures import Labels, SampleMask
 from metaclean.io.atomic import write_json
 from metaclean.io.tables import write_table
-from metaclean.workflows.bids.design import Design
 
 
 def write_tables(
-    folder: Path, run: str, mixing: np.ndarray, labels: Labels, predicted: Labels, design: Design
-) -> None:
-    """Write the mixing matrix, the labels, the noise regressors and the volumes left out."""
+    stem: Path, mixing: np.ndarray, verdict: Verdict, model: NoiseModel, volumes: SampleMask
+) -> dict[str, str]:
+    """Write the time courses, the labels, the noise regressors and the volumes left out.
 
-    def write(suffix: str, columns: dict[str, Any], sidecar: dict[str, Any]) -> None:
-        path = folder / f"{run}_desc-metaclean_{suffix}.tsv"
+    Returns the fields with which the record points to them.
+    """
+
+    def write(suffix: str, columns: dict[str, Any], sidecar: dict[str, Any]) -> str:
+        path = stem.with_name(f"{stem.name}_{suffix}.tsv")
         write_table(path, list(columns), zip(*columns.values(), strict=True))
         write_json(path.with_suffix(".json"), sidecar)
+        return path.name
 
-    numbers = range(1, len(labels) + 1)
-    dummies = {"NonSteadyStateVolumes": design.dummy_scans}
+    def courses(matrix: np.ndarray) -> dict[str, np.ndarray]:
+        return {f"ica_{number:03d}": course for number, course in enumerate(matrix.T, start=1)}
+
+    labels, dummies = verdict.labels, {"NonSteadyStateVolumes": volumes.dummy_scans}
     write(
         "mixing",
-        {f"ica_{number:03d}": course for number, course in zip(numbers, mixing.T, strict=True)},
+        courses(mixing),
         {"Description": "Component time courses, counted from 1; 0 in dummy scans.", **dummies},
     )
     write(
         "metrics",
         {
-            "component": numbers,
+            "component": range(1, len(labels) + 1),
             "label": np.where(labels.noise, "noise", "signal"),
-            "p_signal": predicted.p_signal,
-            "corrected": (labels.noise != predicted.noise).astype(int),
+            "p_signal": verdict.p_signal,
+            "corrected": verdict.is_corrected.astype(int),
         },
         _described(
             component="The component's number, from 1.",
@@ -44,19 +51,25 @@ def write_tables(
             corrected="1 where a correction overrode the model.",
         ),
     )
-    columns, descriptions = _regressors(mixing, labels, design.dummy_scans)
+    columns, descriptions = _regressors(mixing, labels, volumes.dummy_scans)
     write("timeseries", columns, _described(**descriptions) | dummies)
     write(
         "outliers",
         {
-            "non_steady_state": (np.arange(len(mixing)) < design.dummy_scans).astype(int),
-            "censored": design.censored.astype(int),
+            "non_steady_state": (~volumes.steady).astype(int),
+            "censored": (volumes.steady & ~volumes.kept).astype(int),
         },
         _described(
             non_steady_state="1 for volumes that were left out of the fit, and are unchanged.",
             censored="1 for volumes that were left out of the fit, and hold each voxel's mean.",
         ),
     )
+    if len(model.lost) == 1:
+        return {}
+    described = {"Description": "Component time courses without the confounds, and filtered."}
+    return {
+        "filtered_mixing": write("filtered", courses(model.without_confounds(mixing)), described)
+    }
 
 
 def _described(**descriptions: str) -> dict[str, Any]:

@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from metaclean.core.errors import InputError
-from metaclean.core.structures import Decomposition, Labels
+from metaclean.core.structures import Labels
 from metaclean.io import names
 from metaclean.io.atomic import write_json, write_text
 from metaclean.io.labels import format_labels, read_labels
-from metaclean.io.tables import read_json, write_table
+from metaclean.io.tables import read_json, read_table, write_table
 
 RECORD_VERSION = 1
 
@@ -49,10 +51,13 @@ def write_predictions(
     write_json(folder / names.LABELS_RECORD, {**record, "files": files})
 
 
-def with_corrections(ica_dir: Path, decomposition: Decomposition, predicted: Labels) -> Labels:
-    """A person's corrections, if the folder holds any, and otherwise the model's labels."""
-    path = ica_dir / names.CORRECTIONS
-    if not path.is_file():
-        return predicted
-    corrected = read_labels(path, decomposition.mixing)
-    return Labels(corrected.noise, corrected.unknown, predicted.p_signal)
+def read_predictions(path: Path, mixing: np.ndarray) -> tuple[Labels, dict[str, Any]] | None:
+    """The model's labels with their probabilities and record, if ``path`` is as it wrote it."""
+    record, table = (path.with_name(name) for name in (names.LABELS_RECORD, names.COMPONENTS))
+    details = read_json(record) if record.is_file() and table.is_file() else {}
+    written = details.get("files", {})
+    if any(own.name not in written or written[own.name] != _digest(own) for own in (path, table)):
+        return None
+    read_labels(path, mixing)  # refuses those of another decomposition
+    p_signal = read_table(table, ["p_signal"]).numbers("p_signal")
+    return Labels.from_probabilities(p_signal, details["threshold"]), details

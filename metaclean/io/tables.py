@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -121,6 +122,16 @@ def read_table(path: StrPath, required: Sequence[str], *alternatives: Sequence[s
     return Table(Path(path), names, padded, [line for line, _ in body])
 
 
+def is_path(source: object) -> bool:
+    return isinstance(source, str | PathLike)
+
+
+def frame_as_table(frame: Any, what: str) -> Table:
+    """A data frame, so that it passes the same checks as a file. ``what`` names it in messages."""
+    rows = [list(map(str, row)) for row in frame.itertuples(index=False)]
+    return Table(Path(what), list(map(str, frame.columns)), rows, list(range(1, len(rows) + 1)))
+
+
 def read_matrix(path: StrPath) -> tuple[np.ndarray, list[str] | None]:
     """Read rows of numbers, always 2-D and NaN where missing, and their header if they have one."""
     text = read_text(path)
@@ -147,6 +158,16 @@ def read_matrix(path: StrPath) -> tuple[np.ndarray, list[str] | None]:
     ):  # pandas' or R's row numbers
         return values[:, 1:], header[1:]
     return values, header
+
+
+def as_matrix(source: Any, what: str) -> np.ndarray:
+    """A file's numbers, or a copy of an array, nested lists or a data frame, always 2-D."""
+    if is_path(source):
+        return read_matrix(source)[0]
+    try:
+        return np.array(source, float).reshape(len(source), -1)
+    except (TypeError, ValueError) as error:
+        raise InputError(what, "not a table of numbers", "Give one row per volume") from error
 
 
 def write_table(path: StrPath, names: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

@@ -3,12 +3,13 @@
 import math
 
 from metaclean.core.errors import InputError, StrPath
+from metaclean.core.options.denoising import TR_RANGE
 from metaclean.core.runtime import log
 from metaclean.io.images import SECONDS_PER_UNIT, ImageFile
 from metaclean.io.names import sidecar_path
+from metaclean.io.surfaces import SurfaceRun
 from metaclean.io.tables import read_json
 
-TR_RANGE = (0.02, 30.0)
 TR_REMEDY = "Give it in seconds with --tr"
 
 
@@ -23,7 +24,9 @@ def checked_tr(value: object, source: StrPath) -> float:
     return t_r
 
 
-def header_tr(bold: ImageFile) -> float | None:
+def header_tr(bold: ImageFile | SurfaceRun) -> float | None:
+    if isinstance(bold, SurfaceRun):
+        return bold.t_r if TR_RANGE[0] <= (bold.t_r or 0) <= TR_RANGE[1] else None
     value, unit = float(bold.image.header["pixdim"][4]), bold.units[1]
     if unit not in SECONDS_PER_UNIT and (value == 1 or unit != "unknown"):
         return None  # 1 with no unit is what libraries write when they were given no TR
@@ -31,7 +34,7 @@ def header_tr(bold: ImageFile) -> float | None:
     return t_r if TR_RANGE[0] <= t_r <= TR_RANGE[1] else None
 
 
-def find_tr(bold: ImageFile, t_r: float | None = None) -> float | None:
+def find_tr(bold: ImageFile | SurfaceRun, t_r: float | None = None) -> float | None:
     """The TR from ``t_r``, else the JSON sidecar, else the header; None if none has it."""
     sidecar, in_header = sidecar_path(bold.path), header_tr(bold)
     in_sidecar = read_json(sidecar).get("RepetitionTime") if sidecar.is_file() else None
@@ -55,7 +58,7 @@ def warn_if_other_tr(t_r: float, other: float, source: StrPath) -> None:
         log.warning("Using a TR of %g s, but %s says %g", t_r, source, other)
 
 
-def require_tr(bold: ImageFile, t_r: float | None = None) -> float:
+def require_tr(bold: ImageFile | SurfaceRun, t_r: float | None = None) -> float:
     found = find_tr(bold, t_r)
     if found is None:
         cause = "no usable repetition time (TR) in its header or in a JSON sidecar"

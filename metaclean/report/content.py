@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from metaclean.classify.labelling import Labelled
 from metaclean.clean.quality import Comparison
-from metaclean.workflows.labelling import Labelled
 
 HIGH_MEAN_FD_MM = 0.5
 HIGH_DVARS_FD = 0.5

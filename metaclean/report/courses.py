@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from metaclean.classify.inputs import temporal_inputs
+from metaclean.classify.labelling import Labelled
 from metaclean.classify.wavelets import MorletBank
 from metaclean.clean.quality import correlation
 from metaclean.clean.regressors import standardise
 from metaclean.core.structures import count_dummy_scans
 from metaclean.report.packing import pack, pack_scaled, pooled
-from metaclean.workflows.labelling import Labelled
 
 FASTEST_SIGNAL_HZ = 0.1
 _TIME_BINS = 200

@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+from metaclean.clean.regressors import MOTION_SETS
 from metaclean.io.atomic import write_text
-from metaclean.workflows.bids.design import MOTION_SETS
 
 Record = Mapping[str, Any]
 
@@ -33,7 +33,7 @@ _CONFOUNDS = {
 }
 
 
-def write_methods(out: Path, records: Iterable[Record], with_results: bool) -> Path:
+def write_methods(path: Path, records: Iterable[Record], with_results: bool) -> None:
     """Write one paragraph for each way in which the runs were cleaned.
 
     Leave ``with_results`` off where ``records`` may be only a part of the study.
@@ -46,13 +46,11 @@ def write_methods(out: Path, records: Iterable[Record], with_results: bool) -> P
         for paragraph, own in groups.items()
     )
     cited = "".join(f"- {entry}\n" for key, entry in _REFERENCES.items() if key in text)
-    path = out / "logs" / "CITATION.md"
     write_text(path, f"# Methods\n\n{text}\n\n## References\n\n{cited}")
-    return path
 
 
 def _paragraph(record: Record) -> str:
-    settings, model = record["job"]["settings"], record["model"]
+    settings, model = record.get("job", record)["settings"], record["model"]
     dim, dummies = settings["dim"], settings["dummy_scans"]
     order = f"{dim} components" if dim > 0 else "an estimated number of components"
     order += f", at most {-dim}" if dim < 0 else ""
@@ -65,20 +63,29 @@ def _paragraph(record: Record) -> str:
     sentences = [
         f"BOLD runs were denoised with metaclean {record['versions']['metaclean']}.",
         f"Each run was decomposed by {engine} (Beckmann and Smith, 2004) into {order} "
-        f"(seed {settings['seed']}).",
+        f"(seed {settings['seed']})."
+        if record["pipeline"] != "clean"
+        else "The components came from an earlier decomposition.",
         "" if dummies == 0 else f"The {left_out} volumes were left out of all fits.",
         f"A convolutional network (model {model['name']}, checksum {model['checksum'][:12]}, "
         f"classifier {model['head']}) labelled as noise the components whose probability of "
-        f"being signal was below {record['settings']['threshold']:g}%.",
+        f"being signal was below {record['settings']['threshold']:g}%."
+        if model
+        else "The noise components were given in a list.",
         f"{regression[settings['mode']]} ({settings['mode']} regression; Griffanti et al., 2014), "
         "with the same time courses in every output space.",
-        *_joint_model(settings),
+        *_joint_model(settings, "motion" in record["inputs"]),
     ]
     return " ".join(filter(None, sentences))
 
 
-def _joint_model(settings: Record) -> list[str]:
-    terms = [_CONFOUNDS.get(name, f"the confounds `{name}`") for name in settings["confounds"]]
+def _joint_model(settings: Record, has_motion: bool) -> list[str]:
+    terms = [
+        _CONFOUNDS.get(name, f"the confounds `{name}`")
+        if isinstance(name, str)
+        else "further confounds"
+        for name in ["motion"] * has_motion + settings["confounds"]
+    ]
     for key, side in (("highpass", "below"), ("lowpass", "above")):
         if settings[key]:
             terms.append(f"discrete cosines {side} {1 / settings[key]:.3g} Hz")
@@ -99,7 +106,7 @@ def _joint_model(settings: Record) -> list[str]:
 
 
 def _results(records: list[Record]) -> str:
-    components = mean(record["ica"]["components"] for record in records)
+    components = mean(record["components"] for record in records)
     noise = mean(len(record["noise_components"]) for record in records)
     variance = mean(record["variance_removed"] for record in records)
     lost = mean(record["degrees_of_freedom_lost"] for record in records)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from metaclean.classify.labelling import doubt
 from metaclean.clean.quality import variance_shares
 from metaclean.core.structures import Labels, count_dummy_scans
 from metaclean.io import names
@@ -16,7 +17,6 @@ from metaclean.report.courses import FASTEST_SIGNAL_HZ, course_data, wavelet_dat
 from metaclean.report.packing import listed
 from metaclean.report.pages import render
 from metaclean.report.volumes import View, anatomy_data, gradcam_volumes, map_data
-from metaclean.workflows.labelling import doubt
 
 _SCRIPTS = ("data", "charts", "slices", "plots", "labels", "saving", "run")
 
@@ -36,7 +36,7 @@ def render_run(report: RunReport, server: Mapping[str, Any] | None = None) -> st
         n_components=len(labelled.labels),
         n_noise=len(noise),
         n_doubtful=int(labelled.is_doubtful.sum()),
-        n_corrected=int((labelled.labels.noise != labelled.predicted.noise).sum()),
+        n_corrected=int(labelled.is_corrected.sum()),
         facts=_facts(report),
         commands=_commands(report),
         server=server,
@@ -96,10 +96,12 @@ def _opinions(report: RunReport) -> list[dict[str, Any]]:
 def _facts(report: RunReport) -> dict[str, str]:
     labelled, record = report.labelled, report.record
     decomposition, details = labelled.decomposition, labelled.details
-    grid, model = decomposition.mask.grid, record.get("model", details["model"])
+    grid, model = decomposition.mask.grid, record.get("model") or details["model"]
     voxel = " × ".join(f"{mm:.3g}" for mm in grid.voxel_mm)
     dummy_scans = count_dummy_scans(decomposition.mixing)
-    settings = {k: v for k, v in record.get("settings", {}).items() if v is not None}
+    settings = {k: v for k, v in record.get("settings", {}).items() if v not in (None, [])}
+    if named := settings.get("confounds"):
+        settings["confounds"] = " ".join(own if isinstance(own, str) else "given" for own in named)
     facts = {
         "Source": record.get("source"),
         "ICA folder": report.ica_dir,

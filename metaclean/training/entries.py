@@ -11,15 +11,13 @@ import numpy as np
 
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.structures import Labels
-from metaclean.io import names
+from metaclean.io.applied_labels import PERSONAL_LABELS, personal_labels
 from metaclean.io.images import open_image
 from metaclean.io.labels import labels_from_words, read_labels
-from metaclean.io.melodic import FEAT_ICA, find_ica_dir, open_components, require_folder_tr
+from metaclean.io.melodic import find_ica_dir, open_components, require_folder_tr
 from metaclean.io.tables import read_table
 
 SIGNAL, NOISE, UNLABELLED = 1, 0, -1
-# A person's labels, in order of precedence. The model's own predictions are never among them.
-PERSONAL_LABELS = (names.CORRECTIONS, "hand_labels_noise.txt", "labels.tsv", "labels.txt")
 
 
 @dataclass(frozen=True)
@@ -49,12 +47,8 @@ def as_targets(labels: Labels) -> np.ndarray:
 
 
 def find_personal_labels(folder: Path) -> Path:
-    ica_dir = find_ica_dir(folder)
-    is_feat = ica_dir.resolve().name == FEAT_ICA
-    places = (ica_dir, ica_dir.resolve().parent) if is_feat else (ica_dir,)
-    for path in (place / name for name in PERSONAL_LABELS for place in places):
-        if path.is_file():
-            return path
+    if path := personal_labels(find_ica_dir(folder)):
+        return path
     raise InputError(folder, "holds no labels", f"Save them in it as {PERSONAL_LABELS[1]}")
 
 

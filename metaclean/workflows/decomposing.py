@@ -1,119 +1,136 @@
-"""``metaclean ica``"""
+"""``metaclean ica``, and when a decomposition on disk may be kept or replaced."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from isal import isal_zlib
 
-from metaclean.core.errors import InputError, StrPath, refuse_negative
+from metaclean.core.errors import InputError
+from metaclean.core.options.declare import with_options
+from metaclean.core.options.denoising import DecomposeOptions, IcaSettings
 from metaclean.core.runtime import limit_threads, log
 from metaclean.core.structures import Decomposition
-from metaclean.ica.pica import probabilistic_ica
-from metaclean.io import names
-from metaclean.io.atomic import refuse_overwrite, staged_files
+from metaclean.ica.pica import IcaFit, probabilistic_ica
+from metaclean.io import melodic, names
+from metaclean.io.atomic import finish_publishing, refuse_overwrite, staged_files
 from metaclean.io.bold import LoadedRun, load_run
-from metaclean.io.melodic import (
-    check_replaceable,
-    is_whole,
-    read_decomposition,
-    read_record,
-    write_decomposition,
-)
-
-ENGINES = ("builtin", "fsl")
+from metaclean.io.references import refer_to, refers_to
+from metaclean.layouts.feat import predicted_label_files
 
 
-def decompose(
-    bold: StrPath,
-    out: StrPath,
-    *,
-    mask: StrPath | None = None,
-    dim: int = 0,
-    tr: float | None = None,
-    dummy_scans: int | None = None,
-    seed: int = 0,
-    engine: str = "builtin",
-    nthreads: int | None = None,
-) -> Path:
+@dataclass(frozen=True, eq=False)
+class Decomposer:
+    """Decomposes a run, unless ``ica_dir`` has this very decomposition: labels may be tied to it.
+
+    Unless ``may_replace``, the folder must not hold another run's. Outputs are named after the
+    run, and many studies give every run's file the same name.
+    """
+
+    source: Any
+    mask: Any
+    loaded: LoadedRun
+    settings: IcaSettings
+    ica_dir: Path | None
+    may_replace: bool = False
+
+    @cached_property
+    def recipe(self) -> dict[str, Any]:
+        """Everything that the decomposition depends on."""
+        run, checksum = self.loaded.run, 0
+        for array in (run.mask.grid.affine, run.mask.index, run.series):
+            checksum = isal_zlib.crc32(array.data, checksum)
+        found = {"data": f"{checksum:08x}", "tr": run.t_r, "dummy_scans": run.dummy_scans}
+        return self.settings.keywords(IcaSettings) | found
+
+    def _is_on_disk(self) -> bool:
+        folder = self.ica_dir
+        is_whole = folder is not None and melodic.is_whole(folder)
+        return is_whole and melodic.read_ica_record(folder).get("recipe") == self.recipe  # type: ignore[arg-type]
+
+    @cached_property
+    def is_kept(self) -> bool:
+        return self._is_on_disk()
+
+    def check(self) -> None:
+        """Stop if writing would cost anyone their work. Another job may have written meanwhile."""
+        if self.ica_dir is None or self._is_on_disk():
+            return
+        if self.is_kept:
+            raise InputError(self.ica_dir, "another job has just replaced it", "Run this again")
+        earlier = melodic.read_ica_record(self.ica_dir)
+        is_own = not earlier or earlier["recipe"]["data"] == self.recipe["data"]
+        if not (
+            is_own or self.may_replace or refers_to(earlier["source"], self.source, self.ica_dir)
+        ):
+            cause = (
+                f"holds the results of another run, {earlier['source'].get('absolute', 'an image')}"
+            )
+            raise InputError(self.ica_dir, cause, "Choose another -o, or move those results away")
+        melodic.check_replaceable(self.ica_dir)
+        predicted_label_files(self.ica_dir)
+        refuse_overwrite(self.ica_dir / "mask.nii.gz", [self.source, self.mask])
+
+    @cached_property
+    def _fit(self) -> IcaFit:
+        self.check()
+        if self.settings.engine == "fsl":
+            from metaclean.workflows.fsl_engine import fsl_melodic
+
+            return fsl_melodic(self.loaded, self.settings.dim, self.settings.seed)
+        return probabilistic_ica(self.loaded.run, self.settings.dim, self.settings.seed)
+
+    @cached_property
+    def decomposition(self) -> Decomposition:
+        if self.ica_dir and self.is_kept:
+            log.info("Keeping the decomposition in %s", self.ica_dir)
+            return melodic.read_decomposition(self.ica_dir)
+        return self._fit.decomposition
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        if self.ica_dir and self.is_kept:
+            return melodic.ica_summary(self.ica_dir)
+        fit, n_voxels = self._fit, len(self.decomposition.mask)
+        return {
+            "components": len(self.decomposition),
+            "estimated_order": fit.estimated_order,
+            "iterations": fit.iterations,
+            "converged": fit.converged,
+            "voxels": n_voxels,
+            "dropped_voxels": len(self.loaded.run.mask) - n_voxels,
+            "non_finite_voxels": self.loaded.non_finite_voxels,
+        }
+
+    def write(self, staged_dir: Path) -> None:
+        if self.ica_dir and not self.is_kept:
+            origin = {"source": refer_to(self.source, self.ica_dir), "recipe": self.recipe}
+            content = self.decomposition, self._fit.stats, self.loaded.file
+            melodic.write_decomposition(staged_dir, *content, origin | self.summary)
+
+    def stale_files(self) -> list[Path]:
+        """The model's labels of the decomposition that is being replaced."""
+        if self.ica_dir is None or self.is_kept:
+            return []
+        own = [self.ica_dir / name for name in names.PREDICTIONS]
+        return own + predicted_label_files(self.ica_dir)
+
+
+@with_options(DecomposeOptions)
+def decompose(options: DecomposeOptions) -> Path:
     """Split ``bold`` into independent components, and write them as the MELODIC folder ``out``."""
-    out = Path(out)
-    with limit_threads(nthreads):
-        loaded = load_run(bold, mask, tr, dummy_scans)
-        recipe = ica_recipe(loaded, dim, seed, engine)
-        if not holds_decomposition(out, recipe):
-            check_ica_output(out, bold, mask)
-            with staged_files(out) as staging:
-                fit_and_write(loaded, staging, recipe)
-                discard_predictions(out)
+    return write_ica(options, may_replace=True)
+
+
+def write_ica(options: DecomposeOptions, may_replace: bool = False) -> Path:
+    out = Path(options.out)
+    finish_publishing(out.parent, out)
+    with limit_threads(options.nthreads):
+        loaded = load_run(options.bold, options.mask, options.tr, options.dummy_scans)
+        ica = Decomposer(options.bold, options.mask, loaded, options, out, may_replace)
+        if not ica.is_kept:
+            ica.check()
+            with staged_files(out, ica.stale_files, ica.check) as staging:
+                ica.write(staging)
     return out
-
-
-def ica_recipe(loaded: LoadedRun, dim: int, seed: int, engine: str) -> dict[str, Any]:
-    """Everything that a decomposition depends on."""
-    if engine not in ENGINES:
-        raise InputError("--engine", f"got {engine!r}", f"Give {' or '.join(ENGINES)}")
-    refuse_negative("--seed", seed)
-    run = loaded.run
-    checksum = 0
-    for array in (run.mask.grid.affine, run.mask.index, run.series):
-        checksum = isal_zlib.crc32(array.data, checksum)
-    settings = {"dummy_scans": int(run.dummy_scans), "dim": int(dim), "seed": int(seed)}
-    return {"data": f"{checksum:08x}", "engine": engine, "tr": run.t_r, **settings}
-
-
-def holds_decomposition(ica_dir: Path, recipe: dict[str, Any]) -> bool:
-    """Whether the folder already has this very decomposition, to which labels may be tied."""
-    return is_whole(ica_dir) and read_record(ica_dir).get("recipe") == recipe
-
-
-def reuse_or_fit(
-    loaded: LoadedRun, recipe: dict[str, Any], ica_dir: Path, staged_dir: Path, mask: StrPath | None
-) -> tuple[Decomposition, dict[str, Any]]:
-    """The decomposition in ``ica_dir``, or a new one written to ``staged_dir``, and its record."""
-    if holds_decomposition(ica_dir, recipe):
-        log.info("Keeping the decomposition in %s", ica_dir)
-        return read_decomposition(ica_dir), read_record(ica_dir)
-    check_ica_output(ica_dir, loaded.file.path, mask)
-    _refuse_namesake(ica_dir, loaded.file.path)
-    return fit_and_write(loaded, staged_dir, recipe), read_record(staged_dir)
-
-
-def _refuse_namesake(ica_dir: Path, bold: Path) -> None:
-    """Outputs are named after the run, and many studies give every run's file the same name."""
-    source = Path(read_record(ica_dir).get("source", bold))
-    if source.is_file() and not source.samefile(bold):
-        cause = f"holds the results of another run, {source}"
-        raise InputError(ica_dir, cause, "Choose another -o, or move those results away")
-
-
-def check_ica_output(ica_dir: Path, bold: StrPath, mask: StrPath | None) -> None:
-    check_replaceable(ica_dir)
-    refuse_overwrite(ica_dir / "mask.nii.gz", [bold, mask])
-
-
-def discard_predictions(ica_dir: Path) -> None:
-    for name in names.PREDICTIONS:
-        (ica_dir / name).unlink(missing_ok=True)
-
-
-def fit_and_write(loaded: LoadedRun, ica_dir: Path, recipe: dict[str, Any]) -> Decomposition:
-    if recipe["engine"] == "fsl":
-        from metaclean.workflows.fsl_engine import fsl_melodic
-
-        fit = fsl_melodic(loaded, recipe["dim"], recipe["seed"])
-    else:
-        fit = probabilistic_ica(loaded.run, recipe["dim"], recipe["seed"])
-    decomposition = fit.decomposition
-    record = {
-        "source": loaded.file.path.resolve(),
-        "recipe": recipe,
-        "components": len(decomposition),
-        "estimated_order": fit.estimated_order,
-        "iterations": fit.iterations,
-        "converged": fit.converged,
-        "voxels": len(decomposition.mask),
-        "dropped_voxels": len(loaded.run.mask) - len(decomposition.mask),
-        "non_finite_voxels": loaded.non_finite_voxels,
-    }
-    write_decomposition(ica_dir, decomposition, fit.stats, loaded.file, record)
-    return decomposition

@@ -6,13 +6,15 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from metaclean.core.errors import InputError, StrPath
+from metaclean.core.errors import InputError
+from metaclean.core.options.declare import with_options
+from metaclean.core.options.denoising import DemoOptions
 from metaclean.core.runtime import limit_threads, log
 from metaclean.core.structures import Run
 from metaclean.io.atomic import atomic_file
 from metaclean.io.images import open_image
 from metaclean.simulate.run import simulate_run
-from metaclean.workflows.full_run import RunResult, run
+from metaclean.workflows.denoise import Result, run
 
 _DESCRIPTION = b"metaclean simulation"
 
@@ -21,7 +23,7 @@ _DESCRIPTION = b"metaclean simulation"
 class DemoResult:
     """Errors are RMS distances from the run without artefacts; ``signal_kept`` is a share."""
 
-    run: RunResult
+    run: Result
     error_before: float
     error_after: float
     signal_kept: float
@@ -43,14 +45,15 @@ def write_simulated(path: Path, simulated: Run) -> None:
         image.to_filename(partial)
 
 
-def demo(out: StrPath, *, seed: int = 0, nthreads: int | None = None) -> DemoResult:
+@with_options(DemoOptions)
+def demo(options: DemoOptions) -> DemoResult:
     """Simulate a run in ``out``, clean it, and measure the result against the truth."""
-    bold = Path(out) / "sub-demo_task-rest_bold.nii.gz"
-    with limit_threads(nthreads):
+    bold = Path(options.out) / "sub-demo_task-rest_bold.nii.gz"
+    with limit_threads(options.nthreads):
         log.info("Simulating a run")
-        simulation = simulate_run(seed)
+        simulation = simulate_run(options.seed)
         write_simulated(bold, simulation.run)
-        result = run(bold, out, nthreads=nthreads)
+        result = run(bold, options.out)
 
     cleaned = open_image(result.files.out_file).read(simulation.run.mask)
     truth = simulation.run.series - simulation.part(signal=False)

@@ -10,10 +10,10 @@ from urllib.parse import quote
 from metaclean.core.errors import InputError, StrPath
 from metaclean.io.atomic import staged_files, write_text
 from metaclean.io.names import RunFiles, run_name
+from metaclean.io.record import read_record
 from metaclean.io.tables import write_table
 from metaclean.report import group
 from metaclean.report.pages import render
-from metaclean.workflows.full_run import read_run_record
 
 TABLE_NAME, PAGE_NAME = "group_desc-metaclean_qc.tsv", "group_desc-metaclean_qc.html"
 
@@ -37,7 +37,7 @@ def report_group(
     for path in sorted(map(Path, records)):
         name = run_name(path.stem)
         try:
-            runs.append(group.summarise_run(name, read_run_record(path)))
+            runs.append(group.summarise_run(name, read_record(path).content))
             files.append(RunFiles(path.parent, name))
         except InputError as error:
             failures[name] = str(error)

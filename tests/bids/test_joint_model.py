@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from metaclean.workflows.bids.design import build_design
+from metaclean.workflows.bids.settings import Settings
 from scipy.fft import dct
 
 from metaclean.clean.regression import build_noise_model, remove_noise
@@ -10,8 +12,6 @@ from metaclean.clean.temporal import spikes
 from metaclean.core.errors import InputError
 from metaclean.io.bold import open_bold
 from metaclean.layouts.bids.discovery import BidsRun
-from metaclean.workflows.bids.design import build_design
-from metaclean.workflows.bids.settings import Settings
 from tests.bids.trees import DUMMIES, MOTION, T1W, TR, confounds_table, regress, save, series_of
 
 BOLD, CLEANED = f"{T1W}_desc-preproc_bold.nii.gz", f"{T1W}_desc-metaclean_bold.nii.gz"

@@ -3,12 +3,12 @@ import os
 from pathlib import Path
 
 import pytest
+from metaclean.workflows.bids.settings import Settings
 
 from metaclean.core.errors import InputError
 from metaclean.layouts.bids.discovery import find_root, find_runs
+from metaclean.layouts.bids.job import Job
 from metaclean.layouts.bids.selection import Selection
-from metaclean.workflows.bids.job import Job
-from metaclean.workflows.bids.settings import Settings
 
 
 def touch(root, *names):

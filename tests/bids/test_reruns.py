@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from metaclean.workflows.bids.reapply import reapply_run
+
 from tests.bids.trees import (
     DUMMIES,
     MNI,

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import metaclean
+from metaclean.classify.labelling import N_DOUBTFUL_EXPLAINED
 from metaclean.io import names
 from metaclean.io.labels import format_labels, read_labels
 from metaclean.io.melodic import read_mixing
 from metaclean.training.entries import find_personal_labels
-from metaclean.workflows.labelling import N_DOUBTFUL_EXPLAINED
 from tests.report.samples import MARKUP, SETTINGS, page_data, write_bold, write_melodic
 
 # How far across the coronal view its warm colours lie, from 0 to 1.

@@ -8,14 +8,18 @@ from metaclean import __version__
 from metaclean.core.errors import InputError
 from metaclean.io.atomic import write_json, write_text
 from metaclean.io.tables import read_json, read_text
-from metaclean.workflows.bids.cleaning import SOURCE_DATASET
 
+SOURCE_DATASET = "preprocessed"
+METHODS_FILE = "logs/CITATION.md"
 XCP_D_CONFIG = "xcp_d.yml"
 _DESCRIPTION = "dataset_description.json"
 _NOT_IN_BIDS = (
     *("logs/", XCP_D_CONFIG, "*.html", "*.png", "*.ica/", "group_*", "*_bold.dtseries.nii"),
     *("*_bold.func.gii", "*_stat-coverage_bold.tsv"),
-    *(f"*_{suffix}.*" for suffix in ("mixing", "metrics", "timeseries", "outliers", "relmat")),
+    *(
+        f"*_{suffix}.*"
+        for suffix in ("mixing", "metrics", "timeseries", "outliers", "filtered", "relmat")
+    ),
     "*_nodes.tsv",
 )
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from metaclean.core.errors import InputError, StrPath
+from metaclean.io.names import SPACE_ENTITIES, entities, without
 from metaclean.io.surfaces import CIFTI_EXTENSION
 
 NIFTI_EXTENSION = ".nii.gz"
-SPACE_ENTITIES = ("hemi", "space", "cohort", "res", "den", "variant")
 
 _PAIRS = r"(?:_[a-z]+-[A-Za-z0-9+]+)*"
 _HEAD = rf"(?P<name>sub-[A-Za-z0-9+]+{_PAIRS}?)"
@@ -23,14 +23,6 @@ _IMAGES = [
     re.compile(rf"{_HEAD}_bold(?P<space>{_PAIRS})(?:_preproc|\.(?P<hemi>[LR])){_SURFACE}"),
 ]
 _CONFOUNDS = re.compile(rf"{_HEAD}_(desc-confounds_(timeseries|regressors)|bold_confounds)\.tsv")
-
-
-def entities(name: str) -> dict[str, str]:
-    return dict(pair.split("-", 1) for pair in name.split("_") if "-" in pair)
-
-
-def without(name: str, *keys: str) -> str:
-    return "_".join(pair for pair in name.split("_") if pair.split("-")[0] not in keys)
 
 
 @dataclass(frozen=True)

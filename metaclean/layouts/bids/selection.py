@@ -7,11 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from metaclean.core.errors import InputError, StrPath
+from metaclean.core.options.bids import SelectionOptions
+from metaclean.core.options.denoising import words_of
 from metaclean.core.runtime import log
+from metaclean.io.names import SPACE_ENTITIES, entities
 from metaclean.io.tables import read_json
-from metaclean.layouts.bids.discovery import SPACE_ENTITIES, BidsRun, Image, entities, find_runs
+from metaclean.layouts.bids.discovery import BidsRun, Image, find_runs
 
-Words = str | Sequence[str]
 Rule = tuple[str, Sequence[str | None]]  # an entity, and the values it may have; None is absent
 
 _SHORT_NAMES = {
@@ -36,13 +38,7 @@ _PYBIDS_QUERIES: dict[str, list[str | None]] = {
 _SPACE_ALIASES = {"anat": "t1w", **dict.fromkeys(["func", "run", "boldref", "sbref", "native"], "")}
 
 
-def words_of(given: Words) -> list[str]:
-    """One text or several, each split at spaces and commas."""
-    texts = [given] if isinstance(given, str) else given
-    return [word for text in texts for word in re.split(r"[,\s]+", text) if word]
-
-
-def labels_of(given: Words, key: str) -> list[str]:
+def labels_of(given: Sequence[str], key: str) -> list[str]:
     """Labels, whether or not they were written with ``key-``."""
     return list(dict.fromkeys(word.rstrip("/").removeprefix(f"{key}-") for word in words_of(given)))
 
@@ -56,13 +52,8 @@ def _same(key: str, wanted: str | None, found: str | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Selection:
+class Selection(SelectionOptions):
     """Which runs to take; by default, all. ``filter_file`` is NiPreps' BIDS filter file."""
-
-    participants: Words = ()
-    sessions: Words = ()
-    tasks: Words = ()
-    filter_file: StrPath | None = None
 
     @cached_property
     def rules(self) -> list[Rule]:

@@ -5,9 +5,10 @@ from metaclean.io.atomic import write_json
 from metaclean.io.connectome.atlas import SurfaceAtlas, load_atlas
 from metaclean.io.connectome.spaces import placement_of, require_same_space
 from metaclean.io.images import open_image
-from metaclean.io.stamps import file_stamp
-from metaclean.layouts.bids.discovery import Image, entities
-from metaclean.workflows.bids.job import Job, stamps_of
+from metaclean.io.names import entities
+from metaclean.io.stamps import file_stamp, stamps_of
+from metaclean.layouts.bids.discovery import Image
+from metaclean.layouts.bids.job import Job
 from metaclean.workflows.connectome.extraction import extract_connectome
 
 
@@ -18,10 +19,10 @@ def add_connectome(job: Job, atlas: str, nthreads: int | None) -> None:
         job.cleaned_file(image),
         job.folder,
         atlas=atlas,
-        kind=job.kind,
+        kind=job.outputs.kind,
         mask=image.mask,
         motion=job.run.confounds,
-        figure=job.report,
+        figure=job.outputs.report,
         nthreads=nthreads,
     )
     written = list(job.folder.glob(f"{files.prefix}_*"))

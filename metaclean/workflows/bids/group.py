@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.runtime import log, progress
 from metaclean.io import names
+from metaclean.io.applied_labels import personal_labels
+from metaclean.io.names import SPACE_ENTITIES
+from metaclean.io.record import record_at
 from metaclean.io.stamps import file_stamp
-from metaclean.io.tables import read_json
-from metaclean.layouts.bids.dataset import read_failures
-from metaclean.layouts.bids.discovery import SPACE_ENTITIES, find_root, func_folders
+from metaclean.layouts.bids.dataset import METHODS_FILE, read_failures
+from metaclean.layouts.bids.discovery import find_root, func_folders
+from metaclean.layouts.bids.job import PIPELINE
 from metaclean.layouts.bids.selection import Selection
 from metaclean.report.methods import write_methods
-from metaclean.workflows.bids.job import PIPELINE
 
 if TYPE_CHECKING:
     from metaclean.workflows.group_report import GroupResult
@@ -41,9 +43,9 @@ def summarise_dataset(
             failures[name] = message
     for files, record in records.items():
         applied = record["signature"]["inputs"][names.CORRECTIONS]
-        if applied != file_stamp(files.ica_dir / names.CORRECTIONS):
+        if applied != file_stamp(personal_labels(files.ica_dir)):
             log.warning("%s: its corrections are not applied yet: run participant", files.name)
-    write_methods(out, records.values(), with_results=True)
+    write_methods(out / METHODS_FILE, records.values(), with_results=True)
     return report_group([files.record_file for files in records], out, failures=failures)
 
 
@@ -71,9 +73,7 @@ def _read_records(out: Path, selection: Selection) -> dict[names.RunFiles, dict[
         for ica_dir in sorted(folder.glob("sub-*.ica"))
         if selection.admits(ica_dir.stem, ignoring=SPACE_ENTITIES)
     ]
-    records = {
-        files: read_json(files.record_file) for files in found if files.record_file.is_file()
-    }
+    records = {files: own.content for files in found if (own := record_at(files.record_file))}
     records = {files: own for files, own in records.items() if own.get("pipeline") == PIPELINE}
     if not records:
         raise InputError(out, "holds no cleaned run", "Run the participant level first")

@@ -5,18 +5,25 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from metaclean.core.errors import InputError, StrPath
+from metaclean.core.options.bids import OutputOptions
+from metaclean.core.options.denoising import Settings
 from metaclean.core.runtime import log
 from metaclean.io.stamps import model_stamp
-from metaclean.layouts.bids.dataset import check_output_folder, note_failure, write_dataset_files
+from metaclean.layouts.bids.dataset import (
+    METHODS_FILE,
+    check_output_folder,
+    note_failure,
+    write_dataset_files,
+)
 from metaclean.layouts.bids.discovery import find_root
+from metaclean.layouts.bids.job import Job
 from metaclean.layouts.bids.selection import Selection
 from metaclean.report.methods import write_methods
 from metaclean.workflows.bids.fmriprep import Fmriprep
-from metaclean.workflows.bids.job import Job
 from metaclean.workflows.bids.resources import Resources
-from metaclean.workflows.bids.settings import Settings
 from metaclean.workflows.bids.worker import Outcome, attempt
 from metaclean.workflows.labelling import load_classifier
 
@@ -42,25 +49,28 @@ def clean_dataset(
     settings: Settings | None = None,
     resources: Resources | None = None,
     *,
-    output_spaces: Sequence[str] = (),
-    report: bool = True,
-    atlases: Sequence[StrPath] = (),
-    kind: str = "pearson",
     fmriprep: Fmriprep | None = None,
+    **outputs: Any,
 ) -> DatasetResult:
     """Clean the runs in fMRIPrep's folder ``source`` into the BIDS derivative ``out``.
 
     With ``fmriprep``, ``source`` is raw BIDS data. A run that fails is listed in the result, and
-    does not stop the others. Runs that are up to date are left alone.
+    does not stop the others. Runs that are up to date are left alone. ``outputs`` are
+    ``output_spaces``, ``report``, ``atlases`` and ``kind``.
     """
-    selection = selection or Selection()
-    settings = Settings(**(settings or Settings()).to_json())  # workers start in other folders
+    selection, settings, wanted = (
+        selection or Selection(),
+        settings or Settings(),
+        OutputOptions(**outputs),
+    )
+    if settings.model:  # workers start in other folders
+        settings = replace(settings, model=Path(settings.model).absolute())
     root, out, resources = find_root(source), Path(out).absolute(), resources or Resources()
     resources = replace(resources, work_dir=Path(resources.work_dir or out / "logs").absolute())
     check_output_folder(out, Path(source), root)
     if settings.model or settings.head:
         load_classifier(settings.model, settings.head)
-    atlas_names = _checked_atlases(atlases, kind)
+    wanted = replace(wanted, atlases=_checked_atlases(wanted.atlases))
 
     result = DatasetResult()
     if fmriprep:
@@ -79,24 +89,19 @@ def clean_dataset(
         selection = replace(selection, participants=ready)
 
     stamp = model_stamp(settings.model)
-    jobs = [
-        Job(run, out, settings, stamp, tuple(output_spaces), report, atlas_names, kind)
-        for run in selection.runs(root)
-    ]
+    jobs = [Job(run, out, settings, stamp, wanted) for run in selection.runs(root)]
     write_dataset_files(out, root)
     _do_pending(jobs, resources, result)
     if job := next((job for job in jobs if job.run.name in result.cleaned), None):
-        write_methods(out, [job.read_record()], with_results=False)
+        write_methods(out / METHODS_FILE, [job.read_record()], with_results=False)
     return result
 
 
-def _checked_atlases(atlases: Sequence[StrPath], kind: str) -> tuple[str, ...]:
+def _checked_atlases(atlases: Sequence[StrPath]) -> tuple[str, ...]:
     """Read or fetch each atlas once, here, so that a bad one does not fail run by run."""
     if atlases:
-        from metaclean.connectome.estimators import Connectivity
         from metaclean.io.connectome.atlas import load_atlas
 
-        Connectivity(kind)
         labels = [load_atlas(atlas).label for atlas in atlases]
         if len(set(labels)) < len(labels):
             cause = f"two atlases would share their outputs' names ({', '.join(labels)})"

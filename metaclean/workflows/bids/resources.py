@@ -2,40 +2,22 @@
 
 import os
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from metaclean.core.errors import InputError, StrPath
+from metaclean.core.errors import InputError
+from metaclean.core.options.bids import ResourceOptions
 from metaclean.core.runtime import granted_threads
-from metaclean.io.memory import estimate_run_memory_gb
-from metaclean.workflows.bids.job import Job
-
-PLUGINS = ("MultiProc", "SLURM", "Linear")
+from metaclean.io.bold import estimate_run_memory_gb
+from metaclean.layouts.bids.job import Job
 
 
 @dataclass(frozen=True)
-class Resources:
+class Resources(ResourceOptions):
     """``nprocs`` bounds all threads together, and ``omp_nthreads`` those of one run."""
 
-    plugin: str = "MultiProc"
-    nprocs: int = field(default_factory=granted_threads)
-    omp_nthreads: int | None = None
-    mem_gb: float | None = None
-    work_dir: StrPath | None = None
-    sbatch_args: str = ""
-    stop_on_first_crash: bool = False
-    verbose: bool = False
-
     def __post_init__(self) -> None:
-        if self.plugin not in PLUGINS:
-            raise InputError("--plugin", f"got {self.plugin!r}", f"Give {', '.join(PLUGINS)}")
-        limits = {
-            "--nprocs": self.nprocs,
-            "--omp-nthreads": self.omp_nthreads,
-            "--mem": self.mem_gb,
-        }
-        for flag, value in limits.items():
-            if value is not None and not value > 0:
-                raise InputError(flag, f"got {value:g}", "Give more than 0")
+        super().__post_init__()
+        object.__setattr__(self, "nprocs", self.nprocs or granted_threads())
         if self.sbatch_args and self.plugin != "SLURM":
             raise InputError("--sbatch-args", "only Slurm takes these", "Add --plugin SLURM")
         if self.plugin == "SLURM" and shlex.quote(str(self.work_dir)) != str(self.work_dir):

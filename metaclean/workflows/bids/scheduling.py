@@ -19,7 +19,7 @@ os.environ.setdefault("NIPYPE_NO_ET", "1")  # or importing Nipype looks for upda
 from nipype import Node, Workflow
 from nipype.interfaces.base import SimpleInterface, TraitedSpec, traits
 
-from metaclean.workflows.bids.job import Job
+from metaclean.layouts.bids.job import Job
 from metaclean.workflows.bids.plugins import start_multiproc, start_slurm
 from metaclean.workflows.bids.resources import Resources, memory_needed_gb
 from metaclean.workflows.bids.worker import Outcome, attempt

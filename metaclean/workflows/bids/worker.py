@@ -1,17 +1,28 @@
 """Doing one job, in such a way that its failure harms no other."""
 
 import logging
+import shutil
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from filelock import FileLock
 
 from metaclean.core.errors import InputError
+from metaclean.core.options.bids import OutputOptions
+from metaclean.core.options.denoising import Settings
 from metaclean.core.runtime import log
-from metaclean.workflows.bids.cleaning import clean_every_space, recover
-from metaclean.workflows.bids.job import Job
+from metaclean.io.atomic import STAGING_PREFIX, finish_publishing
+from metaclean.io.names import RunFiles, run_name
+from metaclean.io.record import Record
+from metaclean.io.references import locate
+from metaclean.io.stamps import model_stamp
+from metaclean.layouts.bids.dataset import note_failure
+from metaclean.layouts.bids.discovery import runs_in
+from metaclean.layouts.bids.job import Job
+from metaclean.workflows.denoise import denoise
 
 
 @dataclass(frozen=True)
@@ -30,13 +41,55 @@ def bring_up_to_date(job: Job, nthreads: int | None) -> None:
     for folder in (locks, job.folder):
         folder.mkdir(parents=True, exist_ok=True)
     with FileLock(locks / f"{job.run.name}.lock"):
-        recover(job)
+        finish_publishing(job.folder)
+        for unfinished in job.folder.glob(f"{STAGING_PREFIX}*/{job.files.ica_dir.name}"):
+            shutil.rmtree(unfinished.parent, ignore_errors=True)  # its job was killed
         if not job.is_cleaned():
-            clean_every_space(job, nthreads)
+            _clean(job, nthreads)
         for atlas in job.missing_connectomes():
             from metaclean.workflows.bids.connectomes import add_connectome
 
             add_connectome(job, atlas, nthreads)
+
+
+def _clean(job: Job, nthreads: int | None) -> None:
+    # The signature comes first, so that an input that changes meanwhile makes the run stale.
+    fields, earlier = {"job": job.to_json(), "signature": job.signature()}, job.read_record()
+    denoise(job.layout(), replace(job.settings, tr=job.stated_tr()), nthreads, lambda *_: fields)
+    remade = {job.cleaned_file(image).name for image in job.images}
+    for name in earlier.get("outputs", ()):
+        if "_bold." in name and not name.endswith(".json") and name not in remade:
+            log.warning("%s is from an earlier cleaning: its source is gone", name)
+    for atlas in {*earlier.get("connectomes", ())} - {
+        *map(job.connectome_key, job.outputs.atlases)
+    }:
+        log.warning("removed the connectome %s, which is out of date: give --atlas", atlas)
+
+
+def reapply_run(record: Record, nthreads: int | None = None) -> None:
+    """Bring every space, table and connectome of a run up to date, with its recorded settings."""
+    recorded, source, here = record.content["job"], record.find("source"), record.path.parent
+    depth = len(Path(recorded["folder"]).parts)
+    runs = runs_in(source.parents[depth], source.parent) if source else []
+    run = next((run for run in runs if run.name == recorded["run"]), None)
+    if run is None:
+        remedy = "Run `metaclean bids` again where fMRIPrep's output is, to apply the corrections"
+        raise InputError(record.path, f"the preprocessed run {recorded['run']} is gone", remedy)
+    settings = Settings(**recorded["settings"] | {"model": record.require("model")})
+    outputs = OutputOptions(
+        output_spaces=recorded["spaces"],
+        report=RunFiles(here, run_name(record.path.stem)).report_file.is_file(),
+        atlases=[
+            own if isinstance(own, str) else locate(own, here) or own["absolute"]
+            for own in recorded["atlases"]
+        ],
+        kind=recorded["kind"],
+    )
+    job = Job(
+        run, record.path.absolute().parents[depth], settings, model_stamp(settings.model), outputs
+    )
+    bring_up_to_date(job, nthreads)
+    note_failure(job.out, run.name, None)
 
 
 def attempt(job: Job, nthreads: int, verbose: bool = False) -> Outcome:

@@ -1,0 +1,229 @@
+"""One run's work: which images to clean, where they go, and whether that is already done."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from metaclean import __version__
+from metaclean.core.errors import InputError
+from metaclean.core.options.bids import OutputOptions
+from metaclean.core.options.denoising import Settings, words_of
+from metaclean.io import names
+from metaclean.io.applied_labels import personal_labels
+from metaclean.io.bold import open_bold
+from metaclean.io.names import SPACE_ENTITIES, entities, without
+from metaclean.io.references import refer_to
+from metaclean.io.stamps import file_stamp
+from metaclean.io.tables import read_json
+from metaclean.io.timing import checked_tr
+from metaclean.layouts.bids.dataset import SOURCE_DATASET
+from metaclean.layouts.bids.discovery import BidsRun, Image
+from metaclean.layouts.bids.selection import in_space
+from metaclean.layouts.plan import Layout, Target
+
+PIPELINE = "bids"
+
+
+@dataclass(frozen=True)
+class Job:
+    """``model_stamp`` stands for the model's file, which is then read once for all jobs."""
+
+    run: BidsRun
+    out: Path
+    settings: Settings
+    model_stamp: str | None
+    outputs: OutputOptions
+
+    @property
+    def folder(self) -> Path:
+        return self.out / self.run.folder
+
+    def cleaned_file(self, image: Image) -> Path:
+        return self.folder / f"{image.name}_desc-metaclean_bold{image.extension}"
+
+    @cached_property
+    def decomposed(self) -> Image:
+        """The volume whose ICA cleans every space. A volume that has an ICA stays the choice."""
+        volumes = [image for image in self.run.images if image.is_volume]
+        if not volumes:
+            remedy = "Run fMRIPrep to the end, with at least one volume among its --output-spaces"
+            path = self.run.root / self.run.folder / self.run.name
+            raise InputError(path, "the run has no preprocessed NIfTI image to decompose", remedy)
+        for ica_dir in self.folder.glob("*.ica"):
+            is_this_run = self.run.name in (
+                without(ica_dir.stem, *SPACE_ENTITIES, *keys) for keys in ([], ["echo"])
+            )
+            if is_this_run and ica_dir.stem not in (image.name for image in volumes):
+                cause = "the image that was decomposed is gone, and labels belong to its components"
+                raise InputError(ica_dir, cause, "Restore that image, or move this folder away")
+
+        def rank(image: Image) -> tuple[bool, ...]:
+            found = entities(image.name)
+            return (
+                not names.RunFiles(self.folder, image.name).ica_dir.is_dir(),
+                "echo" in found and "echo" not in entities(self.run.name),
+                not self._is_asked_for(image),
+                image.mask is None,
+                # The nearer to the scanner's own grid, the smaller and the less blurred.
+                "space" in found,
+                found.get("space") != "T1w",
+                "res" in found,
+            )
+
+        return min(volumes, key=rank)
+
+    @property
+    def files(self) -> names.RunFiles:
+        return names.RunFiles(self.folder, self.decomposed.name)
+
+    @cached_property
+    def images(self) -> list[Image]:
+        """The decomposed image, those asked for, and those that must not be left out of date."""
+        for space in self.outputs.output_spaces:
+            if not any(in_space(image, space) for image in self.run.images):
+                present = ", ".join(image.path.name for image in self.run.images)
+                cause = f"{self.run.name} was not preprocessed in {space}"
+                raise InputError("--output-spaces", cause, f"Choose among those of {present}")
+        return [self.decomposed] + [
+            image
+            for image in self.run.images
+            if image != self.decomposed
+            and (self._is_asked_for(image) or self.cleaned_file(image).is_file())
+        ]
+
+    def _is_asked_for(self, image: Image) -> bool:
+        return not self.outputs.output_spaces or any(
+            in_space(image, space) for space in self.outputs.output_spaces
+        )
+
+    def layout(self) -> Layout:
+        """Every volume's header is checked here, before any work is done."""
+        for path in (
+            own for image in self.images for own in (image.path, image.mask, image.sidecar)
+        ):
+            if path and not path.exists():
+                remedy = "Fetch its content, for example with `datalad get`"
+                raise InputError(path, "a link to a file that is not there", remedy)
+        bold, *others = [open_bold(image.path) for image in self.images if image.is_volume]
+        for other in others:
+            if other.n_volumes != bold.n_volumes:
+                cause = f"has {other.n_volumes} volumes, but {bold.path.name} has {bold.n_volumes}"
+                raise InputError(other.path, cause, "Preprocess the run again")
+        if self.run.confounds is None and self.settings.dummy_scans is None:
+            path = (
+                self.run.root / self.run.folder / f"{self.run.name}_desc-confounds_timeseries.tsv"
+            )
+            remedy = "Restore it, or give --dummy-scans and ask for no confounds or censoring"
+            raise InputError(path, "the run's confounds table is missing", remedy)
+        return Layout(
+            PIPELINE,
+            [
+                Target(own.path, self.cleaned_file(own), own.mask, self._sidecar(own))
+                for own in self.images
+            ],
+            ica_dir=self.files.ica_dir,
+            confounds_file=self.run.confounds,
+            tables=f"{self.run.name}_desc-metaclean",
+            report_file=self.files.report_file if self.outputs.report else None,
+        )
+
+    def _sidecar(self, image: Image) -> dict[str, Any]:
+        """fMRIPrep's fields, with those that the cleaning changes."""
+        fields = read_json(image.sidecar) if image.sidecar else {}
+        fields.pop("RawSources", None)
+        if resolution := entities(image.name).get("res"):
+            fields.setdefault("Resolution", f"The template's resolution {resolution}")
+        if image.is_volume:
+            fields["SkullStripped"] = bool(image.mask or fields.get("SkullStripped"))
+        sources = [path.relative_to(self.run.root) for path in (image.path, image.mask) if path]
+        return fields | {"Sources": [f"bids:{SOURCE_DATASET}:{own.as_posix()}" for own in sources]}
+
+    def stated_tr(self) -> float | None:
+        """The option, or else the sidecar of any space."""
+        sidecars = (image.sidecar for image in self.images if image.sidecar)
+        stated = {path: read_json(path).get("RepetitionTime") for path in sidecars}
+        found = {
+            path: checked_tr(value, path) for path, value in stated.items() if value is not None
+        }
+        if self.settings.tr is not None or not found:
+            return self.settings.tr
+        first, t_r = next(iter(found.items()))
+        for path, other in found.items():
+            if not math.isclose(other, t_r, rel_tol=1e-3):
+                cause = f"its RepetitionTime is {other:g}, and that of {first.name} {t_r:g}"
+                raise InputError(path, cause, "Correct one of them, or give --tr")
+        return t_r
+
+    @property
+    def _plain_settings(self) -> dict[str, Any]:
+        confounds = words_of([name.lower() for name in self.settings.confounds])
+        return {**self.settings.keywords(), "model": None, "confounds": confounds}
+
+    def signature(self) -> dict[str, Any]:
+        """All that the cleaned files depend on. No path is in it, so a study may move."""
+        inputs = [path for own in self.images for path in (own.path, own.mask, own.sidecar)]
+        stamps = {path.name: file_stamp(path) for path in (self.run.confounds, *inputs) if path}
+        return {
+            "metaclean": __version__,
+            "settings": {**self._plain_settings, "model": self.model_stamp},
+            "inputs": {
+                **stamps,
+                names.CORRECTIONS: file_stamp(personal_labels(self.files.ica_dir)),
+            },
+        }
+
+    def read_record(self) -> dict[str, Any]:
+        """The record of the last finished cleaning, or nothing."""
+        try:
+            record = read_json(self.files.record_file)
+        except InputError:
+            return {}
+        return record if record.get("pipeline") == PIPELINE else {}
+
+    def is_cleaned(self) -> bool:
+        record = self.read_record()
+        return (
+            record.get("signature") == self.signature()
+            and are_intact(self.folder, record["outputs"])
+            and (not self.outputs.report or self.files.report_file.is_file())
+        )
+
+    def connectome_key(self, atlas: Any) -> str:
+        return f"{Path(atlas).name} ({self.outputs.kind})"
+
+    def missing_connectomes(self) -> list[Any]:
+        """The atlases whose connectome is absent or out of date."""
+        recorded = self.read_record().get("connectomes", {})
+        return [
+            atlas
+            for atlas in self.outputs.atlases
+            if not (made := recorded.get(self.connectome_key(atlas)))
+            or made["atlas"] != file_stamp(atlas)
+            or not are_intact(self.folder, made["outputs"])
+        ]
+
+    def is_done(self) -> bool:
+        try:
+            return self.is_cleaned() and not self.missing_connectomes()
+        except (InputError, OSError):
+            return False  # trying the run will say what is wrong
+
+    def to_json(self) -> dict[str, Any]:
+        """What ``reapply_run`` needs to make this job again."""
+        return {
+            "folder": self.run.folder.as_posix(),
+            "run": self.run.name,
+            "settings": self._plain_settings,
+            "spaces": list(self.outputs.output_spaces),
+            "atlases": [
+                refer_to(own, self.folder) if Path(own).is_file() else own
+                for own in self.outputs.atlases
+            ],
+            "kind": self.outputs.kind,
+        }
+
+
+def are_intact(folder: Path, stamps: dict[str, str | None]) -> bool:
+    return all(file_stamp(folder / name) == stamp for name, stamp in stamps.items())

@@ -1,0 +1,158 @@
+"""FEAT folders, as FIX reads and writes them."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from metaclean.core.errors import InputError, StrPath
+from metaclean.io.atomic import finish_publishing, write_json
+from metaclean.io.melodic import find_image
+from metaclean.io.names import FEAT_ICA, FIX_CLEANED, feat_around
+from metaclean.io.references import locate, refer_to, refers_to
+from metaclean.io.stamps import has_stamp, stamps_of
+from metaclean.io.tables import is_path, parse_number, read_json, read_text
+from metaclean.layouts.plan import Layout, Target
+
+FIX_RECORD = "metaclean_fix.json"
+RECORD_VERSION = 2
+RESIDUAL_SD = "filtered_func_data_clean_vn.nii.gz"
+CLEANED_CIFTI = "Atlas_clean.dtseries.nii"
+MOTION_FILE = "mc/prefiltered_func_data_mcf.par"
+_DATA = "filtered_func_data"
+
+
+@dataclass(frozen=True)
+class FeatFolder:
+    path: Path
+    bold: Path
+
+    @classmethod
+    def at(cls, path: StrPath) -> "FeatFolder":
+        """The FEAT folder that ``path`` is, or whose ``filtered_func_data.ica`` it is."""
+        folder = Path(path).absolute()
+        folder = folder.parent if folder.name == FEAT_ICA else folder
+        bold = find_image(folder, _DATA)
+        if bold is None:
+            cause = f"holds no {_DATA}.nii.gz" if folder.is_dir() else "no such folder"
+            raise InputError(path, cause, "Give a FEAT or MELODIC folder, as for FIX")
+        return cls(folder, bold)
+
+    @classmethod
+    def of_labels(cls, labels: Any) -> "FeatFolder":
+        """The folder that a label file lies in, as for FIX. Its first line is the last resort."""
+        if not is_path(labels):
+            raise InputError("feat", "these labels lie in no folder", "Give the FEAT folder")
+        place, first_line = Path(labels).absolute().parent, read_text(labels).partition("\n")[0]
+        for folder in (place, place.parent):
+            if find_image(folder, _DATA):
+                return cls.at(folder)
+        if bold := locate(_read_record(place).get("source"), place):
+            return cls.at(bold.parent)
+        named = Path(os.path.normpath(place / first_line.strip()))
+        return cls.at(named if named.name == FEAT_ICA else place)
+
+    @property
+    def ica_dir(self) -> Path:
+        return self.path / FEAT_ICA
+
+    def ica_dir_for(self, out: Path, labels: Any = None) -> Path:
+        """This folder's decomposition. One that we made for ``out`` lies there, with its labels."""
+        beside = [Path(labels).parent / FEAT_ICA] if is_path(labels) else []
+        return next((own for own in (self.ica_dir, *beside) if own.exists()), out / FEAT_ICA)
+
+    @property
+    def mask(self) -> Path | None:
+        return find_image(self.path, "mask")
+
+    @property
+    def motion_file(self) -> Path:
+        return self.path / MOTION_FILE
+
+    @property
+    def design_file(self) -> Path:
+        return self.path / "design.fsf"
+
+    @property
+    def cifti_file(self) -> Path:
+        return self.path / "Atlas.dtseries.nii"
+
+    def output_folder(self, out: StrPath | None, is_locked: bool = False) -> Path:
+        """``out``, or this folder. Every run's files have the same names, so no two may share."""
+        folder = Path(out or self.path).absolute()
+        if not is_locked:
+            finish_publishing(folder, folder / FEAT_ICA)
+        source = _read_record(folder).get("source")
+        if find_image(folder, _DATA):
+            owner, is_own = folder, folder.samefile(self.path)
+        else:
+            owner = source and Path(source["absolute"]).parent
+            is_own = not source or refers_to(source, self.bold, folder)
+        if not is_own:
+            raise InputError(folder, f"it is for the results of {owner}", "Choose another -o")
+        return folder
+
+    def layout(
+        self, out: Path, motion: bool, highpass: float | None, has_confounds: bool, overwrite: bool
+    ) -> Layout:
+        """FIX cleans every voxel, whatever the masks say, and its results have our names."""
+        for name, is_ours in are_ours(out, [FIX_CLEANED, RESIDUAL_SD, CLEANED_CIFTI]).items():
+            if not (is_ours or overwrite):
+                remedy = "Write elsewhere with -o, or replace it with --overwrite"
+                raise InputError(out / name, "exists, and metaclean did not write it", remedy)
+        targets = [Target(self.bold, out / FIX_CLEANED)]
+        targets += [Target(self.cifti_file, out / CLEANED_CIFTI)] * self.cifti_file.is_file()
+        if motion or has_confounds or len(targets) > 1:
+            highpass = self.highpass() if highpass is None else highpass
+        elif highpass is not None and highpass >= 0:
+            raise InputError("-h", "as in FIX, it filters the motion regressors only", "Add -m")
+        motion_file = self.motion_file if motion else None
+        return Layout("fix", targets, motion=motion_file, feat_highpass=highpass)
+
+    def highpass(self) -> float:
+        """The cutoff in seconds with which FEAT filtered the data; -1 if it did not."""
+        text = read_text(self.design_file) if self.design_file.is_file() else ""
+        settings = dict(re.findall(r'(?m)^\s*set\s+fmri\((\w+)\)\s+"?([^\s"]+)', text))
+        try:
+            is_on = parse_number(settings["temphp_yn"])
+            return parse_number(settings["paradigm_hp"]) if is_on else -1
+        except (KeyError, ValueError) as error:
+            cause = (
+                "it does not say how the data was high-pass filtered" if text else "no such file"
+            )
+            remedy = "Give that cutoff in seconds with -h, or -h -1 if there was no filter"
+            raise InputError(self.design_file, cause, remedy) from error
+
+
+def are_ours(folder: Path, names: list[str]) -> dict[str, bool]:
+    """For those of these files that exist, whether they are still as we left them."""
+    written = _read_record(folder).get("files", {})
+    present = (name for name in names if (folder / name).is_file())
+    return {name: has_stamp(folder / name, written.get(name)) for name in present}
+
+
+def predicted_label_files(ica_dir: Path) -> list[Path]:
+    """What ``fix -c`` wrote for this decomposition. Stops at any that is someone else's work."""
+    feat = feat_around(ica_dir)
+    paths = sorted(feat.glob("fix4melview_*.txt")) if feat else []
+    for path in paths:
+        if not are_ours(path.parent, [path.name])[path.name]:
+            cause = f"{path.name} labels its components, which a new ICA would invalidate"
+            raise InputError(ica_dir, cause, "Choose another -o, or move those labels away")
+    return paths
+
+
+def record_files(staging: Path, out: Path, feat: FeatFolder, **details: object) -> None:
+    """Add the staged files to ``out``'s record of what we wrote."""
+    record = _read_record(out) | {"format_version": RECORD_VERSION}
+    record["files"] = record.get("files", {}) | stamps_of(staging, staging.iterdir())
+    write_json(staging / FIX_RECORD, record | {"source": refer_to(feat.bold, out), **details})
+
+
+def _read_record(folder: Path) -> dict:
+    record = read_json(folder / FIX_RECORD) if (folder / FIX_RECORD).is_file() else {}
+    # Version 1 named the FEAT folder, which says nothing once it has moved.
+    if bold := "feat" in record and find_image(Path(record.pop("feat")), _DATA):
+        record["source"] = refer_to(bold, folder)
+    return record

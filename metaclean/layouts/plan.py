@@ -1,0 +1,43 @@
+"""What a layout hands to ``denoise``: where a run's inputs are, and what to call its outputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The run in one space. ``sidecar`` holds further fields for the cleaned image's record."""
+
+    source: Any
+    out_file: Path
+    mask: Any = None
+    sidecar: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """All outputs go to the first target's folder.
+
+    With ``ica``, its time courses are used. Without, the first target is decomposed, and
+    ``ica_dir`` keeps the result. ``tables`` is the start of the tables' names. ``feat_highpass``
+    is the cutoff with which FEAT has filtered the volume, but no regressor or surface.
+    """
+
+    pipeline: str
+    targets: Sequence[Target]
+    ica_dir: Path | None = None
+    ica: Any = None
+    labels: Any = None
+    count_from: int | None = None
+    motion: Any = None
+    confounds_file: Any = None
+    feat_highpass: float | None = None
+    tables: str | None = None
+    methods_file: Path | None = None
+    report_file: Path | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.targets[0].out_file.parent

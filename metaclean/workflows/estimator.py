@@ -1,0 +1,129 @@
+"""``Denoiser``: the same cleaning as an estimator in nilearn's manner."""
+
+import html
+from dataclasses import field, fields, make_dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from metaclean.classify.labelling import Labelled, classify
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.options.declare import Threads
+from metaclean.core.options.denoising import RunInputs, Settings
+from metaclean.core.runtime import limit_threads, log
+from metaclean.ica.match import is_of_another_run
+from metaclean.io.atomic import write_text
+from metaclean.io.bold import LoadedRun
+from metaclean.io.images import as_image, image_path, open_image
+from metaclean.io.surfaces import is_surface
+from metaclean.layouts.plain import run_files
+from metaclean.layouts.plan import Layout, Target
+from metaclean.report.run_page import render_run
+from metaclean.workflows.cleaning import CleanedRun
+from metaclean.workflows.fitting import fit_components
+from metaclean.workflows.recording import describe_fit
+from metaclean.workflows.reporting import run_report
+
+_NILEARN_NAMES = {"mask": "mask_img", "tr": "t_r"}
+_OPTIONS = sorted(
+    (own for kind in (RunInputs, Settings, Threads) for own in fields(kind)),
+    key=lambda own: own.name not in _NILEARN_NAMES,
+)
+_Parameters: Any = make_dataclass(
+    "_Parameters",
+    [(_NILEARN_NAMES.get(own.name, own.name), Any, field(default=own.default)) for own in _OPTIONS],
+    eq=False,
+    repr=False,
+)
+
+
+class Page(str):
+    """A report's HTML, which a notebook shows."""
+
+    def save_as_html(self, path: StrPath) -> None:
+        write_text(path, self)
+
+    def _repr_html_(self) -> str:
+        return f'<iframe srcdoc="{html.escape(self)}" width="100%" height="800"></iframe>'
+
+
+class Denoiser(_Parameters, BaseEstimator):
+    """Decompose, label and clean one run in memory. No file is written.
+
+    The parameters are those of ``run``, with ``mask_img`` and ``t_r`` for ``mask`` and ``tr``.
+
+    Attributes
+    ----------
+    components_img_ : Nifti1Image
+        The components' z maps.
+    mixing_ : array, (volumes, components)
+        Their time courses.
+    labels_ : Labels
+        ``noise``, ``unknown`` and ``p_signal``, with one value per component.
+    sample_mask_ : array
+        The indices of the volumes that are neither dummy scans nor censored, as nilearn takes them.
+    """
+
+    def fit(self, img: Any, y: None = None, **of_this_run: Any) -> Self:
+        """Find and label the components of ``img``.
+
+        ``confounds``, ``confounds_file`` and ``motion`` may be given here in place of the
+        estimator's own, and ``labels`` in place of the model's.
+        """
+        self._fit_run(img, **of_this_run)
+        return self
+
+    def fit_transform(self, img: Any, y: None = None, **of_this_run: Any) -> Any:
+        """``fit``, and return the cleaned image."""
+        loaded = self._fit_run(img, **of_this_run)
+        with limit_threads(self.nthreads):
+            return CleanedRun(self._fit, loaded).image()
+
+    def transform(self, img: Any, mask_img: Any = None) -> Any:
+        """Clean the fitted run in any space, on surfaces too. ``mask_img`` is that space's mask."""
+        check_is_fitted(self)
+        if mask_img is None and not is_surface(img) and open_image(img).grid.matches(self._grid):
+            mask_img = self.mask_img
+        with limit_threads(self.nthreads):
+            cleaned, steady = CleanedRun.of(self._fit, img, mask_img), self._fit.model.fitted
+            if is_of_another_run(self.mixing_[steady], cleaned.series[steady]):
+                cause = "it is not the run that was fitted"
+                raise InputError(image_path(img), cause, "Call fit_transform on each run")
+            return cleaned.image()
+
+    def generate_report(self) -> Page:
+        """The page that ``run`` writes. ``save_as_html`` saves it."""
+        check_is_fitted(self)
+        labelled, settings = self._report.labelled, self._fit.settings
+        with limit_threads(self.nthreads):
+            explained = classify(
+                labelled.decomposition, labelled.model, settings.head, None, "doubtful"
+            )
+            labelled = replace(labelled, gradcam=explained.gradcam)
+            return Page(render_run(replace(self._report, labelled=labelled)))
+
+    def _fit_run(self, img: Any, labels: Any = None, **of_this_run: Any) -> LoadedRun:
+        given = {
+            own.name: getattr(self, _NILEARN_NAMES.get(own.name, own.name)) for own in _OPTIONS
+        }
+        given |= {name: value for name, value in of_this_run.items() if value is not None}
+        target, nthreads = Target(img, Path(), given.pop("mask")), given.pop("nthreads")
+        inputs = {name: given.pop(name) for name in ("motion", "confounds_file")}
+        with limit_threads(nthreads):
+            fit, ica = fit_components(
+                Layout("run", [target], labels=labels, **inputs), Settings(**given)
+            )
+            assert isinstance(fit.verdict, Labelled)
+            name, record = run_files(img, "").name, describe_fit(fit, "run")
+            self._report = run_report(name, fit, ica.loaded.run, record)
+        for warning in fit.verdict.warnings:
+            log.warning("%s: %s", image_path(img), warning)
+        found = ica.decomposition
+        self._fit, self._grid = fit, found.mask.grid
+        self.components_img_ = as_image(ica.loaded.file, found.maps, found.mask)
+        self.mixing_, self.labels_ = fit.mixing, fit.verdict.labels
+        self.sample_mask_ = np.flatnonzero(fit.confounds.volumes.kept)
+        return ica.loaded
