@@ -1,26 +1,31 @@
 """Identification from simulated resting-state fNIRS, with and without each preprocessing step."""
 
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from metaclean.connectome.draws import draw_accuracies
-from metaclean.connectome.fnirs.preprocessing import Settings, haemoglobin_series
-from metaclean.connectome.fnirs.simulate import simulate_recording, write_snirf
-from metaclean.connectome.matching import MATCHES, Features, Method
+from metaclean.connectome.fnirs.preprocessing import haemoglobin_series
+from metaclean.connectome.matching import Features, Method
+from metaclean.core.options.connectome import FnirsSettings, Match
 from metaclean.io.connectome.snirf import read_snirf
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.connectome.recordings import simulate_recording, write_snirf
 
 PEOPLE, RUNS, CHANNELS = 20, 4, 48
 VARIANTS = {
-    "all steps": Settings(),
-    "no motion correction": Settings(motion_correction=False),
-    "no PCA": Settings(systemic_components=0),
-    "no prewhitening": Settings(prewhiten=False),
+    "all steps": FnirsSettings(),
+    "no motion correction": FnirsSettings(motion_correction=False),
+    "no PCA": FnirsSettings(systemic_components=0),
+    "no prewhitening": FnirsSettings(prewhiten=False),
 }
 COMBINATIONS = (("hbo",), ("hbr",), ("hbt",), ("hbr", "hbt"))
-METHODS = (*(Method("pearson", match) for match in MATCHES), Method("tangent"))
+METHODS = (*(Method("pearson", match) for match in get_args(Match)), Method("tangent"))
 
 
 def accuracy(
@@ -47,7 +52,7 @@ if __name__ == "__main__":
             for one in recordings
         ]
         cases = [(("hbt",), 1)]
-        if settings == Settings():
+        if settings == FnirsSettings():
             cases = [*((names, 1) for names in COMBINATIONS), (("hbt",), RUNS - 1)]
         for names, count in cases:
             rates = (accuracy(runs, names, method, count) for method in METHODS)

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from metaclean.connectome.estimators import flat_regions
+from metaclean.core.cells import column_key, parse_number
 from metaclean.core.errors import InputError
-from metaclean.io.connectome.series_file import MIN_FRAMES
-from metaclean.io.tables import column_key, parse_number
+
+MIN_FRAMES = 3
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaclean.connectome.spd import geometric_mean, to_tangent
-from metaclean.core.errors import InputError
 
-KINDS = ("pearson", "partial", "tangent")
 _IDENTITY_RUNS = 5  # the identity's weight in a cohort's mean, which few runs leave singular
 _MIN_SHRINKAGE = 1e-6  # Ledoit and Wolf's estimate can be 0 for a singular matrix
 
@@ -114,10 +112,6 @@ class Connectivity:
     kind: str = "pearson"
     reference: np.ndarray | None = None  # the identity, until fitted
 
-    def __post_init__(self) -> None:
-        if self.kind not in KINDS:
-            raise InputError("--kind", f"got {self.kind!r}", f"Choose from {', '.join(KINDS)}")
-
     def fit(self, runs: Sequence[np.ndarray]) -> "Connectivity":
         """A fitted copy."""
         return self.fit_correlations(self.correlations(runs)) if self.kind == "tangent" else self
@@ -143,3 +137,11 @@ class Connectivity:
             return np.array([partial_correlation(matrix) for matrix in correlations])
         identity = np.eye(correlations.shape[-1])
         return to_tangent(correlations, identity if self.reference is None else self.reference)
+
+
+def run_matrix(series: np.ndarray, estimator: Connectivity) -> np.ndarray:
+    """The connectome of the regions with signal, in a full-size matrix that is NaN elsewhere."""
+    present = ~flat_regions(series)
+    matrix = np.full((len(present), len(present)), np.nan)
+    matrix[np.ix_(present, present)] = estimator.transform([series[:, present]])[0]
+    return matrix

@@ -19,10 +19,7 @@ from metaclean.connectome.estimators import (
     pearson,
 )
 from metaclean.connectome.geodesic import geodesic_distances
-from metaclean.core.errors import InputError
 
-MATCHES = ("correlation", "geodesic", "ridge")
-SHRINKAGES = ("cohort", "ledoit-wolf")
 RIDGE_PENALTY = 1.0
 
 Gallery = Sequence[Sequence[int]]
@@ -113,16 +110,6 @@ class Method:
     kind: str = "tangent"
     match: str = "correlation"
     shrinkage: str = "cohort"  # matters to the tangent kind alone
-
-    def __post_init__(self) -> None:
-        Connectivity(self.kind)
-        choices = (("--match", self.match, MATCHES), ("--shrinkage", self.shrinkage, SHRINKAGES))
-        for option, value, allowed in choices:
-            if value not in allowed:
-                raise InputError(option, f"got {value!r}", f"Choose from {', '.join(allowed)}")
-        if self.match == "geodesic" and self.kind != "pearson":
-            cause = f"geodesic distance is defined on Pearson matrices, not {self.kind} ones"
-            raise InputError("--match", cause, "Leave out --kind")
 
     def matrices(self, runs: Sequence[np.ndarray]) -> np.ndarray:
         """Each run's connectome. Any reference comes from all the runs, without their labels."""

@@ -10,7 +10,6 @@ from metaclean.connectome.cohort import Cohort, natural_key
 from metaclean.core.errors import InputError
 from metaclean.core.runtime import log
 
-MISSING_POLICIES = ("auto", "drop", "fill")
 MIN_REGIONS = 3
 _MIN_COMPLETE_SHARE = 0.8  # below this, dropping regions costs more than filling them in
 _MAX_MISSING_SHARE = 0.7  # Novi et al.'s rule for consistently bad channels
@@ -79,8 +78,6 @@ def all_pairs(cohort: Cohort) -> list[RunPair]:
 
 def usable_regions(cohort: Cohort, missing: str = "drop") -> Cohort:
     """Without the regions that lack signal: in any run (drop), or in most (fill)."""
-    if missing not in MISSING_POLICIES:
-        raise InputError("--missing", f"got {missing!r}", "Choose from auto, drop, fill")
     share = cohort.flat.mean(axis=0)
     if missing == "auto":
         some_signal = share[share <= _MAX_MISSING_SHARE]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metaclean.core.cells import MISSING, column_key
 from metaclean.core.errors import InputError, StrPath
-from metaclean.io.tables import MISSING, column_key
 
 NO_NETWORK = "other"
 _SCHAEFER_NAME = re.compile(r"(?:\d+Networks_)?[LR]H_([A-Za-z]+)_")

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from metaclean.core.cells import MISSING as MISSING
+from metaclean.core.cells import column_key, parse_number
 from metaclean.core.errors import InputError, StrPath
 from metaclean.io.atomic import write_text
 
 MAX_TEXT_BYTES = 512 * 2**20
 MAX_TITLE_ROWS = 20
-MISSING = frozenset({"", "n/a", "na", "nan", "#n/a"})
 _SEPARATORS = "\t;,| "
 
 Row = tuple[int, list[str]]  # line number, cells
@@ -50,21 +51,6 @@ def read_json(path: StrPath) -> dict[str, Any]:
 def is_comment(line: str) -> bool:
     """A spreadsheet's error value also starts with #, but stands for a damaged cell."""
     return bool(re.match(r"\s*#(?!N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)", line))
-
-
-def column_key(name: str) -> str:
-    """The spelling under which columns are compared: ``Trans X`` is ``trans_x``."""
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
-
-
-def parse_number(cell: str) -> float:
-    """A cell's value, with either decimal mark; NaN if missing. Raises ``ValueError``."""
-    try:
-        return float(cell)
-    except ValueError:
-        if cell.lower() in MISSING:
-            return np.nan
-        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
 @dataclass(frozen=True)

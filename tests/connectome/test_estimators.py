@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +11,6 @@ from scipy.signal import lfilter
 from sklearn.covariance import EmpiricalCovariance
 
 from metaclean.connectome.estimators import (
-    KINDS,
     Connectivity,
     cohort_tangent,
     edge_matrix,
@@ -22,6 +23,7 @@ from metaclean.connectome.filtering import ar_residuals, bandpass, whiten
 from metaclean.connectome.geodesic import geodesic_distances
 from metaclean.connectome.identification import identify
 from metaclean.core.errors import InputError
+from metaclean.core.options.connectome import Kind
 from tests.connectome.cohorts import simulate_cohort
 
 seeds = st.integers(0, 1000)
@@ -42,7 +44,7 @@ def test_matrices_equal_nilearns(cohort, kind, options):
     np.testing.assert_allclose(found, expected, atol=1e-7)
 
 
-@given(seeds, st.sampled_from(KINDS), st.integers(3, 30))
+@given(seeds, st.sampled_from(get_args(Kind)), st.integers(3, 30))
 def test_matrices_ignore_units_and_survive_short_runs_and_flat_regions(seed, kind, frames):
     rng = np.random.default_rng(seed)
     series = rng.normal(size=(frames, 12))

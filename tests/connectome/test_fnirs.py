@@ -11,12 +11,12 @@ from metaclean.connectome.estimators import edges, pearson
 from metaclean.connectome.filtering import bandpass
 from metaclean.connectome.fnirs.motion import spline_correct, wavelet_correct
 from metaclean.connectome.fnirs.preprocessing import optical_density, remove_systemic
-from metaclean.connectome.fnirs.simulate import simulate_recording, write_snirf
 from metaclean.core.errors import InputError
 from metaclean.io.connectome.snirf import read_snirf
 from metaclean.workflows.connectome.fingerprints import fingerprint
 from metaclean.workflows.connectome.fnirs import fnirs_connectome
 from tests.connectome.cohorts import command
+from tests.connectome.recordings import simulate_recording, write_snirf
 
 
 def record(path, person=0, run=0, dark=0, **options):

@@ -2,7 +2,6 @@ from pathlib import Path
 
 from nipype import Node, Workflow
 
-from metaclean.connectome.fnirs.simulate import simulate_recording, write_snirf
 from metaclean.workflows.connectome.extraction import extract_connectome
 from metaclean.workflows.connectome.fingerprints import fingerprint
 from nipype_interfaces.connectome import (
@@ -12,6 +11,7 @@ from nipype_interfaces.connectome import (
     Fingerprint,
     FnirsConnectome,
 )
+from tests.connectome.recordings import simulate_recording, write_snirf
 
 
 def run_node(interface, folder):

@@ -1,48 +1,42 @@
 """From light intensity to HbO, HbR and HbT series."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from metaclean.connectome.filtering import bandpass, whiten
 from metaclean.connectome.fnirs.motion import spline_correct, wavelet_correct
-from metaclean.core.errors import InputError
-from metaclean.io.connectome.snirf import Recording
+from metaclean.core.options.connectome import FnirsSettings
 
 CONTRASTS = ("hbo", "hbr", "hbt")
 SHORT_CHANNEL_METRES = 0.015  # light on a shorter path does not reach the cortex
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The defaults are the paper's."""
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """A channel is a source-detector pair. ``intensity`` is time x channel x wavelength."""
 
-    min_snr: float = 8.0
-    pathlength_factor: float = 6.0
-    bandpass: Sequence[float] = (0.009, 0.08)
-    systemic_components: int = 1
-    motion_correction: bool = True
-    prewhiten: bool = True
+    channels: list[str]
+    intensity: np.ndarray
+    rate: float
+    distances: np.ndarray  # metres
+    centres: np.ndarray  # channels x 3, in millimetres
+    raw: Any  # MNE's, with the same channel order
 
-    def __post_init__(self) -> None:
-        for option, value, valid, remedy in (
-            ("--min-snr", self.min_snr, self.min_snr >= 0, "Give 0 or more"),
-            (
-                "--pathlength-factor",
-                self.pathlength_factor,
-                self.pathlength_factor > 0,
-                "Give over 0",
-            ),
-            (
-                "--systemic-components",
-                self.systemic_components,
-                self.systemic_components >= 0,
-                "Give 0 or more",
-            ),
-        ):
-            if not valid or value == np.inf:
-                raise InputError(option, f"got {value:g}", remedy)
+    def to_haemoglobin(self, density: np.ndarray, pathlength_factor: float) -> np.ndarray:
+        """The modified Beer-Lambert law: optical density to time x channel x (HbO, HbR) in uM."""
+        from mne import use_log_level
+        from mne.preprocessing import nirs
+
+        values = density.reshape(len(density), -1).T
+        # MNE takes optical density only in an object that its own conversion made.
+        carrier = nirs.optical_density(self.raw, verbose="error")
+        carrier[:, :] = values
+        with use_log_level("error"):
+            converted = nirs.beer_lambert_law(carrier, ppf=pathlength_factor)
+        names = [f"{channel} {kind}" for channel in self.channels for kind in ("hbo", "hbr")]
+        return 1e6 * converted.get_data(names).T.reshape(len(density), -1, 2)
 
 
 @dataclass(frozen=True)
@@ -79,7 +73,9 @@ def remove_systemic(series: np.ndarray, components: int) -> np.ndarray:
     return centred - centred @ patterns @ patterns.T
 
 
-def haemoglobin_series(recording: Recording, good: np.ndarray, settings: Settings) -> Haemoglobin:
+def haemoglobin_series(
+    recording: Recording, good: np.ndarray, settings: FnirsSettings
+) -> Haemoglobin:
     """Run every step on the ``good`` channels."""
     frames, tr = len(recording.intensity), 1 / recording.rate
     measured = optical_density(recording.intensity[:, good]).reshape(frames, -1)

@@ -17,7 +17,7 @@ from metaclean.io.connectome.regions import regions_in
 from metaclean.io.connectome.series_file import MAX_REGIONS
 from metaclean.io.connectome.spaces import ANY_MNI, Placement, named_space, placement_of
 from metaclean.io.images import open_image
-from metaclean.io.names import image_stem
+from metaclean.io.names import image_stem, without
 from metaclean.io.tables import read_table
 
 _SCHAEFER = re.compile(r"schaefer[-_]?(?:2018[-_]?)?([1-9]00|1000)?(?:[-_x](7|17)(?:net\w*)?)?")
@@ -84,7 +84,7 @@ def _fetch(name: str) -> VolumeAtlas:
 def _read_names(image: Path) -> tuple[np.ndarray | None, Regions | None]:
     """The codes and regions of the table beside an atlas; BIDS leaves the space out of its name."""
     stem = image_stem(image)
-    stems = (stem, re.sub(r"(^|_)(tpl|space|res)-[A-Za-z0-9]+", "", stem).lstrip("_"))
+    stems = (stem, without(stem, "tpl", "space", "res"))
     tables = (image.with_name(f"{own}.tsv") for own in stems)
     path = next((path for path in tables if path.is_file()), None)
     if path is None:

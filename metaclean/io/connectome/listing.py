@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from metaclean.core.cells import MISSING, column_key
 from metaclean.core.errors import InputError, StrPath
-from metaclean.io.connectome.names import COMPONENTS_LABEL, SERIES_SUFFIX, name_entities
-from metaclean.io.tables import MISSING, Table, column_key, read_json, read_table
+from metaclean.io import names
+from metaclean.io.connectome.names import COMPONENTS_LABEL, SERIES_SUFFIX
+from metaclean.io.tables import Table, read_json, read_table
 
 RUNS_TABLE = "runs.tsv"
 MAX_RUNS = 50_000
@@ -39,9 +41,9 @@ def list_table(path: StrPath, needs_tr: bool = True) -> Listing:
     table = read_table(path, required)
     if not 0 < len(table) <= MAX_RUNS:
         raise InputError(path, f"lists {len(table)} runs", f"List 1 to {MAX_RUNS:,}")
-    people, runs, names = (_filled(table, name) for name in _RUN_COLUMNS)
+    people, runs, files = (_filled(table, name) for name in _RUN_COLUMNS)
     people, runs = _one_spelling(people), _one_spelling([_run_label(run) for run in runs])
-    paths = [table.path.parent / Path(name.replace("\\", "/")).expanduser() for name in names]
+    paths = [table.path.parent / Path(name.replace("\\", "/")).expanduser() for name in files]
     trs = table.numbers("tr") if needs_tr else np.full(len(table), np.nan)
     seen: dict[object, int] = {}
     for line, person, run, file, tr in zip(table.lines, people, runs, paths, trs, strict=True):
@@ -96,7 +98,7 @@ def _list_folder(folder: Path, atlas: str | None) -> Listing:
         remedy = "Run `metaclean bids` with --atlas, or give a table of runs"
         raise InputError(folder, f"holds no sub-*/func/*{SERIES_SUFFIX}", remedy)
     paths = _one_variant(folder, found, atlas)
-    entities = [name_entities(path) for path in paths]
+    entities = [names.entities(path) for path in paths]
     people = tuple(f"sub-{own['sub']}" for own in entities)
     # Entities that all runs share, such as the task, would only lengthen their names.
     shared = {
@@ -112,7 +114,7 @@ def _list_folder(folder: Path, atlas: str | None) -> Listing:
 
 def _one_variant(folder: Path, paths: list[Path], atlas: str | None) -> list[Path]:
     """The files of one atlas in one space."""
-    variants = {path: _label(name_entities(path), variant=True) for path in paths}
+    variants = {path: _label(names.entities(path), variant=True) for path in paths}
     wanted = [
         path
         for path, variant in variants.items()
@@ -122,7 +124,7 @@ def _one_variant(folder: Path, paths: list[Path], atlas: str | None) -> list[Pat
         cause = "holds several parcellations" if wanted else f"holds no atlas named {atlas!r}"
         choices = ", ".join(sorted(set(variants.values())))
         raise InputError(folder, cause, f"Give --atlas one of: {choices}")
-    if name_entities(wanted[0]).get("atlas") == COMPONENTS_LABEL:
+    if names.entities(wanted[0]).get("atlas") == COMPONENTS_LABEL:
         cause = "its nodes are each run's own components, which differ between runs"
         raise InputError(folder, cause, "Make the connectomes again with an atlas")
     return wanted

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from metaclean.core.errors import StrPath
-from metaclean.io.names import image_stem, run_name
+from metaclean.io.names import entities, image_stem, run_name, without
 
 SERIES_SUFFIX = "_stat-mean_timeseries.tsv"
 NODES_SUFFIX = "_nodes.tsv"
@@ -15,27 +15,15 @@ _STATISTICS = {
     "partial": "partialcorrelation",
     "tangent": "tangent",
 }
-_CIFTI_KIND = re.compile(r"\.(dtseries|ptseries|dlabel)(?=\.nii$)")
 
 
 def is_cifti(path: StrPath) -> bool:
-    return bool(_CIFTI_KIND.search(Path(path).name))
+    return str(path).endswith((".dtseries.nii", ".ptseries.nii", ".dlabel.nii"))
 
 
-def plain_name(path: StrPath) -> Path:
-    """``x.dtseries.nii`` as ``x.nii``, from which its run name and sidecar follow."""
-    return Path(path).with_name(_CIFTI_KIND.sub("", Path(path).name))
-
-
-def name_entities(path: StrPath) -> dict[str, str]:
-    """The BIDS key-value pairs in a file's name."""
-    parts = image_stem(plain_name(path)).split("_")
-    return dict(part.split("-", 1) for part in parts if "-" in part)
-
-
-def atlas_label(path: StrPath) -> str:
-    entities = name_entities(path)
-    name = entities.get("atlas") or entities.get("seg") or image_stem(plain_name(path))
+def atlas_label(path: StrPath, default: str | None = None) -> str:
+    named = entities(path)
+    name = named.get("atlas") or named.get("seg") or default or image_stem(path)
     return re.sub(r"[^A-Za-z0-9]", "", name) or "custom"
 
 
@@ -49,8 +37,7 @@ class ConnectomeFiles:
 
     @classmethod
     def of_run(cls, folder: StrPath, bold: StrPath, label: str, kind: str) -> "ConnectomeFiles":
-        run = re.sub(r"_(atlas|seg)-[A-Za-z0-9]+", "", run_name(plain_name(bold)))
-        return cls(Path(folder), f"{run}_atlas-{label}", kind)
+        return cls(Path(folder), f"{without(run_name(bold), 'atlas', 'seg')}_atlas-{label}", kind)
 
     @property
     def timeseries_file(self) -> Path:

@@ -13,7 +13,7 @@ from metaclean.core.structures import Mask, count_dummy_scans
 from metaclean.io.bold import open_bold
 from metaclean.io.connectome.atlas import SurfaceAtlas, VolumeAtlas
 from metaclean.io.connectome.cifti import match_grayordinates, open_cifti
-from metaclean.io.connectome.names import COMPONENTS_LABEL, name_entities, plain_name
+from metaclean.io.connectome.names import COMPONENTS_LABEL, atlas_label
 from metaclean.io.connectome.spaces import (
     named_space,
     placement_of,
@@ -77,8 +77,7 @@ def surface_nodes(bold: Path, atlas: SurfaceAtlas, tr: float | None = None) -> N
 
 def parcel_nodes(bold: Path, tr: float | None = None) -> NodeSeries:
     values, (time, parcels) = open_cifti(bold, "SeriesAxis", "ParcelsAxis")
-    series, entities = np.array(values, dtype=float), name_entities(bold)
-    label = entities.get("atlas") or entities.get("seg") or "parcels"
+    series, label = np.array(values, dtype=float), atlas_label(bold, "parcels")
     regions, coverage = Regions.named(parcels.name.tolist()), 1.0 - flat_regions(series)
     return NodeSeries(label, regions, series, coverage, _cifti_tr(bold, time.step, tr))
 
@@ -96,7 +95,7 @@ def component_nodes(ica_dir: Path, labels: Path, tr: float | None = None) -> Nod
 
 
 def read_sidecar(bold: Path) -> dict:
-    sidecar = sidecar_path(plain_name(bold))
+    sidecar = sidecar_path(bold)
     return read_json(sidecar) if sidecar.is_file() else {}
 
 

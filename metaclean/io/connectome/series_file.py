@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from metaclean.connectome.cohort import MIN_FRAMES
 from metaclean.connectome.estimators import flat_regions
 from metaclean.core.errors import InputError
 from metaclean.io.tables import column_key, read_matrix, read_text
 
-MIN_FRAMES = 3
 MAX_REGIONS = 2000
 _PLAIN_NAME = re.compile(r"(?!(?i:nan?|inf)$)\d*[A-Za-z]+(?<!\d[eE])[\w.-]*")
 _INDEX_NAMES = frozenset({"", "unnamed:_0", "index", "time", "frame", "volume"})

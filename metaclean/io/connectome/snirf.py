@@ -1,53 +1,22 @@
 """SNIRF recordings, through MNE."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from metaclean.connectome.fnirs.preprocessing import Recording
 from metaclean.core.errors import InputError
 
 MAX_FILE_BYTES = 4 * 2**30
 
 
-@dataclass(frozen=True, eq=False)
-class Recording:
-    """A channel is a source-detector pair. ``intensity`` is time x channel x wavelength."""
-
-    channels: list[str]
-    intensity: np.ndarray
-    rate: float
-    distances: np.ndarray  # metres
-    centres: np.ndarray  # channels x 3, in millimetres
-    raw: Any  # MNE's, with the same channel order
-
-    def to_haemoglobin(self, density: np.ndarray, pathlength_factor: float) -> np.ndarray:
-        """The modified Beer-Lambert law: optical density to time x channel x (HbO, HbR) in uM."""
-        from mne.preprocessing import nirs
-
-        values = density.reshape(len(density), -1).T
-        # MNE takes optical density only in an object that its own conversion made.
-        carrier = nirs.optical_density(self.raw, verbose="error")
-        carrier[:, :] = values
-        with _mne().use_log_level("error"):
-            converted = nirs.beer_lambert_law(carrier, ppf=pathlength_factor)
-        names = [f"{channel} {kind}" for channel in self.channels for kind in ("hbo", "hbr")]
-        return 1e6 * converted.get_data(names).T.reshape(len(density), -1, 2)
-
-
-def _mne() -> Any:
+def read_snirf(path: Path) -> Recording:
     try:
         import h5py  # noqa: F401  (MNE needs it for SNIRF, but does not depend on it)
         import mne
     except ImportError as error:
         remedy = "Install it with: pip install 'metaclean-fmri[fnirs]'"
         raise InputError("fnirs", f"needs {error.name}", remedy) from error
-    return mne
-
-
-def read_snirf(path: Path) -> Recording:
-    mne = _mne()
     if not path.is_file():
         raise InputError(path, "no such file", "Check the path")
     if path.stat().st_size > MAX_FILE_BYTES:

@@ -8,8 +8,8 @@ from nibabel.affines import apply_affine
 
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.structures import Grid
-from metaclean.io.connectome.names import name_entities
 from metaclean.io.images import ImageFile
+from metaclean.io.names import entities
 
 ANY_MNI = "MNI"  # an adult MNI template, whichever one
 _ADULT_MNI = ("MNI152", "MNI305", "MNIColin27")
@@ -45,8 +45,7 @@ class Placement:
 
 
 def named_space(path: StrPath) -> str | None:
-    entities = name_entities(path)
-    return entities.get("space") or entities.get("tpl")
+    return entities(path).get("space") or entities(path).get("tpl")
 
 
 def placement_of(file: ImageFile, space: str | None) -> Placement:

@@ -1,6 +1,6 @@
 """Drawing that the connectome commands share. No window or global state is touched."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,8 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from metaclean.connectome.regions import NO_NETWORK, Regions
 
 _MAX_TICKS = 24
 _STYLE: dict[Any, Any] = {
@@ -60,3 +62,10 @@ def _label_sides(axes: Axes, names: Sequence[str]) -> None:
         labels = [names[start][:24] for start in starts]
         axes.set_xticks(middles, labels, rotation=90, fontsize=7)
         axes.set_yticks(middles, labels, fontsize=7)
+
+
+def draw_matrices(path: Path, regions: Regions, matrices: Mapping[str, np.ndarray]) -> None:
+    names = regions.names if set(regions.networks) == {NO_NETWORK} else regions.networks
+    with panels(path, len(matrices), size=(6.4, 5.4)) as grid:
+        for axes, (title, matrix) in zip(grid, matrices.items(), strict=True):
+            show_matrix(axes, matrix, title, names, signed=True)

@@ -1,7 +1,7 @@
 """``metaclean compare``: did cleaning help?"""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,46 +14,39 @@ from metaclean.connectome.matching import Features, Method
 from metaclean.connectome.pairing import all_pairs, repeated_rows, same_runs, usable_regions
 from metaclean.connectome.quality import Change
 from metaclean.connectome.scoring import iself_and_iothers, score_cohort
-from metaclean.core.errors import InputError, StrPath, refuse_negative
+from metaclean.core.errors import InputError
+from metaclean.core.options.connectome import CompareOptions
+from metaclean.core.options.declare import with_options
 from metaclean.core.runtime import limit_threads, log
 from metaclean.io.connectome.cohort import read_cohort
-from metaclean.io.connectome.outputs import output_folder, write_columns, write_rows, write_summary
+from metaclean.io.connectome.outputs import output_folder, write_rows, write_summary
 from metaclean.io.connectome.regions import cohort_regions
 from metaclean.io.tables import column_key
-from metaclean.report.connectome.figures import panels
+from metaclean.report.connectome import comparison as report
 
 MOTION_COLUMN = "mean_fd"
 MIN_PEOPLE_FOR_MOTION = 10
-STAGES = ("before", "after")
 
 Measures = dict[str, tuple[Change, bool | None]]  # and whether higher is better
 
 
-def compare_cleaning(
-    before: StrPath,
-    after: StrPath,
-    out: StrPath,
-    *,
-    regions: StrPath | None = None,
-    atlas: str | None = None,
-    seed: int = 0,
-    nthreads: int | None = None,
-) -> dict[str, Any]:
+@with_options(CompareOptions)
+def compare_cleaning(options: CompareOptions) -> dict[str, Any]:
     """Compare the same runs before and after cleaning, write to ``out``, and return the summary.
 
     Each is a table as for ``fingerprint``, or a ``bids`` output folder. Motion comes from a
     ``mean_fd`` column in either, and distance from the x, y and z of ``regions``.
     """
-    refuse_negative("--seed", seed)
-    listed = same_runs([read_cohort(source, atlas) for source in (before, after)])
+    before, after, regions = options.before, options.after, options.regions
+    listed = same_runs([read_cohort(source, options.atlas) for source in (before, after)])
     cohorts = _same_regions(listed)
     centres = cohort_regions(listed[1], cohorts[1].regions, regions).centres
     distances = edges(np.linalg.norm(centres[:, None] - centres, axis=-1))
     inputs = [regions, *listed[0].files, *listed[1].files]
     skipped: dict[str, str] = {}
-    with limit_threads(nthreads), output_folder(out, inputs) as folder:
+    with limit_threads(options.nthreads), output_folder(options.out, inputs) as folder:
         measures = _identifiability(folder, cohorts, skipped)
-        measures |= _motion_and_distance(folder, cohorts, distances, skipped, seed)
+        measures |= _motion_and_distance(folder, cohorts, distances, skipped, options.seed)
         if not measures:
             raise InputError(after, "nothing can be compared", "; ".join(skipped.values()))
         results = {
@@ -68,7 +61,7 @@ def compare_cleaning(
             "skipped": skipped,
             "n_participants": len(cohorts[0].participants),
             "n_regions": len(cohorts[0].regions),
-            "sources": dict(zip(STAGES, (str(before), str(after)), strict=True)),
+            "sources": {"before": str(before), "after": str(after)},
         }
         summary = write_summary(folder, summary)
     for part, remedy in skipped.items():
@@ -88,14 +81,8 @@ def _same_regions(cohorts: Sequence[Cohort]) -> list[Cohort]:
         raise InputError(cohorts[1].source, cause, "Parcellate both with the same atlas")
     order = range(len(first)) if first == second else map(second.index, first)
     aligned = [cohorts[0], cohorts[1].select_regions(order)]
-    together = Cohort(
-        (),
-        (),
-        np.empty(0),
-        cohorts[0].regions,
-        aligned[0].series + aligned[1].series,
-        source=cohorts[1].source,
-    )
+    series = aligned[0].series + aligned[1].series
+    together = replace(aligned[0], series=series, source=cohorts[1].source)
     kept = set(usable_regions(together).regions)
     columns = [column for column, name in enumerate(cohorts[0].regions) if name in kept]
     return [cohort.select_regions(columns) for cohort in aligned]
@@ -110,24 +97,14 @@ def _identifiability(folder: Path, cohorts: Sequence[Cohort], skipped: dict[str,
     cohorts = [cohort.select(rows) for cohort in cohorts]
     people, pairs = cohorts[0].participants, all_pairs(cohorts[0])
     values: dict[str, list[np.ndarray]] = {}
-    for kind in ("pearson", "tangent"):
+    for kind in report.KINDS:
         for cohort in cohorts:
             features = Features([Method(kind).matrices(cohort.series)])
             scores = score_cohort(features, features.correlation, pairs, people)
             iself, iothers = iself_and_iothers(scores.matrix)
             values.setdefault(f"{kind}_identification_rate", []).append(scores.rate_by_person)
             values.setdefault(f"{kind}_idiff", []).append(100 * (iself - iothers))
-    columns = {
-        f"{name}_{stage}": own
-        for name, both in values.items()
-        for stage, own in zip(STAGES, both, strict=True)
-    }
-    write_columns(folder / "comparison_by_participant.tsv", {"participant_id": people, **columns})
-    with panels(folder / "identifiability_change.png", 2, size=(3.4, 3.6)) as grid:
-        for axes, kind in zip(grid, ("pearson", "tangent"), strict=True):
-            axes.plot(STAGES, values[f"{kind}_idiff"], color="0.6", lw=0.6)
-            axes.plot(STAGES, np.mean(values[f"{kind}_idiff"], axis=1), "o-", lw=2)
-            axes.set(ylabel="each participant's Idiff", title=kind, xlim=(-0.3, 1.3))
+    report.write_participants(folder, people, values)
     return {name: (quality.paired_change(*both), True) for name, both in values.items()}
 
 
@@ -166,7 +143,7 @@ def _motion_and_distance(
     else:
         skipped["distance"] = "Give --regions with the columns name, x, y and z"
     if measures:
-        _write_edges(folder, cohorts[0].regions, distances, by_edge)
+        report.write_edges(folder, cohorts[0].regions, distances, by_edge)
     return measures
 
 
@@ -177,30 +154,3 @@ def _person_motion(cohorts: Sequence[Cohort], rows: Sequence[Sequence[int]]) -> 
         if MOTION_COLUMN in cohort.columns:
             motion = np.where(np.isfinite(motion), motion, cohort.numbers(MOTION_COLUMN))
     return np.array([motion[list(own)].mean() for own in rows])
-
-
-def _write_edges(
-    folder: Path, names: Sequence[str], distances: np.ndarray, by_edge: dict[str, list[np.ndarray]]
-) -> None:
-    first, second = np.array(names)[np.array(np.triu_indices(len(names), 1))]
-    columns = {"region": first, "other_region": second, "distance_mm": distances}
-    for name, both in by_edge.items():
-        columns |= {f"{name}_{stage}": own for stage, own in zip(STAGES, both, strict=True)}
-    write_columns(folder / "comparison_by_edge.tsv", columns)
-    has_distance = bool(np.isfinite(distances).all())
-    bins = np.array_split(np.argsort(distances), min(20, len(distances)))
-    with panels(
-        folder / "motion_and_distance.png", len(by_edge), 1 + has_distance, (4.4, 3.2)
-    ) as grid:
-        for column, (name, both) in enumerate(by_edge.items()):
-            label = "correlation with motion (QC-FC)" if name == "qcfc" else "mean connectivity"
-            for stage, own in zip(STAGES, both, strict=True):
-                grid[column].hist(own, 50, alpha=0.6, label=stage)
-                grid[column].set(xlabel=label, ylabel="edges")
-                if has_distance:
-                    below = grid[column + len(by_edge)]
-                    below.plot(
-                        *np.transpose([(distances[b].mean(), own[b].mean()) for b in bins]), ".-"
-                    )
-                    below.set(xlabel="distance (mm)", ylabel=label)
-        grid[0].legend()

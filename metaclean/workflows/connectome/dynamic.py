@@ -8,21 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from metaclean.connectome import pairing
 from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.dynamic import decoding
 from metaclean.connectome.dynamic.icc import nodal_strength
 from metaclean.connectome.dynamic.timescales import Timescale, analyse_timescale, peak_windows
 from metaclean.connectome.dynamic.transients import MAX_TIME_POINTS
 from metaclean.connectome.dynamic.transients import transients as find_transients
-from metaclean.connectome.pairing import (
-    RunPair,
-    pair_up,
-    repeated_rows,
-    run_slots,
-    some,
-    usable_regions,
-)
-from metaclean.core.errors import InputError, StrPath, refuse_negative
+from metaclean.core.errors import InputError, StrPath
+from metaclean.core.options.connectome import DynamicOptions
+from metaclean.core.options.declare import with_options
 from metaclean.core.runtime import limit_threads, log, progress
 from metaclean.io.connectome.atlas import VolumeAtlas, load_atlas
 from metaclean.io.connectome.cohort import read_cohort
@@ -32,48 +27,29 @@ from metaclean.io.connectome.regions import cohort_regions
 from metaclean.report.connectome import dynamic as report
 
 PAPER_WINDOWS = (7.2, 36.0, 72.0, 144.0, 288.0, 576.0)
-MAX_WINDOWS = 200
-MAX_PERMUTATIONS = 100_000
-
-NamedPairs = Sequence[Sequence[str | int]]
 
 
-def dynamic_fingerprint(
-    table: StrPath,
-    out: StrPath,
-    *,
-    windows: Sequence[float] | None = None,
-    step: float = 7.2,
-    pairs: NamedPairs | None = None,
-    transients: bool = False,
-    permutations: int = 100,
-    regions: StrPath | None = None,
-    atlas: str | None = None,
-    atlas_file: StrPath | None = None,
-    neurosynth: StrPath | None = None,
-    seed: int = 0,
-    nthreads: int | None = None,
-) -> dict[str, Any]:
+@with_options(DynamicOptions)
+def dynamic_fingerprint(options: DynamicOptions) -> dict[str, Any]:
     """Run the sliding-window analysis, write it to ``out``, and return the summary.
 
     ``windows`` and ``step`` are in seconds. ``pairs`` names test and retest runs, such as
     ``[(1, 3), (2, 4)]``; by default the first half of the runs is tested against the second.
     docs/dynamic-fingerprints.md describes the other options.
     """
-    _check_options(step, permutations, seed, bool(neurosynth and not atlas_file))
-    listed = read_cohort(table, atlas)
-    cohort, run_pairs = _test_and_retest(listed, pairs)
-    cohort = usable_regions(cohort)
-    lengths = _window_lengths(cohort, windows)
-    volume = _volume_atlas(atlas_file) if atlas_file else None
+    step, permutations, seed = options.step, options.permutations, options.seed
+    listed = read_cohort(options.table, options.atlas)
+    cohort, run_pairs = _test_and_retest(listed, options.pairs or ())
+    cohort = pairing.usable_regions(cohort)
+    lengths = _window_lengths(cohort, options.windows)
+    volume = _volume_atlas(options.atlas_file) if options.atlas_file else None
     in_atlas = volume.regions.find(listed.regions, cohort.regions) if volume else []
-    nodes = cohort_regions(listed, cohort.regions, regions, volume.regions if volume else None)
-    literature = read_neurosynth(neurosynth) if neurosynth else None
-    with (
-        limit_threads(nthreads),
-        output_folder(out, [*listed.files, regions, atlas_file]) as folder,
-    ):
-        cohort = _deconvolved(cohort) if transients else cohort
+    known = volume.regions if volume else None
+    nodes = cohort_regions(listed, cohort.regions, options.regions, known)
+    literature = read_neurosynth(options.neurosynth) if options.neurosynth else None
+    inputs = [*listed.files, options.regions, options.atlas_file]
+    with limit_threads(options.nthreads), output_folder(options.out, inputs) as folder:
+        cohort = _deconvolved(cohort) if options.transients else cohort
         scales = [
             analyse_timescale(cohort, run_pairs, window, step, permutations, seed=seed)
             for window in progress(lengths, "window lengths")
@@ -83,7 +59,7 @@ def dynamic_fingerprint(
             "best_window": max(by_window, key=lambda row: row["didiff"])["window"],
             "by_window": by_window,
             "by_network": report.write_reliability(folder, scales, nodes),
-            "signal": "transients" if transients else "series",
+            "signal": "transients" if options.transients else "series",
             "step": step,
             "run_pairs": [pair.names for pair in run_pairs],
             "permutations": permutations,
@@ -92,7 +68,7 @@ def dynamic_fingerprint(
             "n_regions": len(cohort.regions),
             "excluded_participants": sorted(set(listed.participants) - set(cohort.participants)),
             "excluded_regions": sorted(set(listed.regions) - set(cohort.regions)),
-            "source": str(table),
+            "source": str(options.table),
         }
         if volume:
             summary |= _write_maps(folder, scales, volume, in_atlas, literature)
@@ -101,23 +77,11 @@ def dynamic_fingerprint(
     return summary
 
 
-def _check_options(step: float, permutations: int, seed: int, lacks_atlas: bool) -> None:
-    if not 0 < step < np.inf:
-        raise InputError("--step", f"got {step:g}", "Give a length in seconds")
-    if not 1 <= permutations <= MAX_PERMUTATIONS:
-        raise InputError("--permutations", f"got {permutations}", f"Give 1 to {MAX_PERMUTATIONS:,}")
-    refuse_negative("--seed", seed)
-    if lacks_atlas:
-        raise InputError("--neurosynth", "decoding needs the regions' voxels", "Add --atlas-file")
-
-
-def _test_and_retest(listed: Cohort, named: NamedPairs | None) -> tuple[Cohort, list[RunPair]]:
+def _test_and_retest(listed: Cohort, named: Sequence) -> tuple[Cohort, list[pairing.RunPair]]:
     """The pairs of runs, and the cohort of just those runs, in the people who have them all."""
-    wanted = [[str(run) for run in pair] for pair in named or ()]
-    if any(len(pair) != 2 or pair[0] == pair[1] for pair in wanted):
-        raise InputError("--pair", f"got {wanted}", "Name two different runs in each")
-    cohort = listed.select(repeated_rows(listed, [run for pair in wanted for run in pair]))
-    slots = run_slots(cohort, by_name=bool(wanted))
+    wanted = [[str(run) for run in pair] for pair in named]
+    cohort = listed.select(pairing.repeated_rows(listed, [run for pair in wanted for run in pair]))
+    slots = pairing.run_slots(cohort, by_name=bool(wanted))
     if not wanted:
         full = [name for name, own in slots.items() if len(own) == len(cohort.participants)]
         half = len(full) // 2
@@ -128,19 +92,17 @@ def _test_and_retest(listed: Cohort, named: NamedPairs | None) -> tuple[Cohort, 
         cause = f"only {len(people)} participants have all of the runs {', '.join(names)}"
         raise InputError(listed.source, cause, "Name fewer with --pair")
     if lacking := [person for person in cohort.participants if person not in people]:
-        log.warning("left out, without one of the runs: %s", some(lacking))
+        log.warning("left out, without one of the runs: %s", pairing.some(lacking))
     rows = {
         name: {p: i * len(people) + j for j, p in enumerate(people)} for i, name in enumerate(names)
     }
     used = cohort.select(slots[name][person] for name in names for person in people)
-    return used, [pair_up(rows, *pair) for pair in wanted]
+    return used, [pairing.pair_up(rows, *pair) for pair in wanted]
 
 
 def _window_lengths(cohort: Cohort, given: Sequence[float] | None) -> list[float]:
     """The lengths asked for, which must all fit, or else those of the paper's that do."""
     if given:
-        if len(given) > MAX_WINDOWS:
-            raise InputError("--windows", f"got {len(given)}", f"Give at most {MAX_WINDOWS}")
         for window in given:
             cohort.frames_in(window, "--windows")
         return sorted({float(window) for window in given})

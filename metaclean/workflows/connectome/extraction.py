@@ -8,65 +8,50 @@ from typing import Any
 import numpy as np
 
 from metaclean.clean.regressors import framewise_displacement
-from metaclean.connectome.estimators import Connectivity, flat_regions
+from metaclean.connectome.estimators import Connectivity, flat_regions, run_matrix
 from metaclean.connectome.filtering import bandpass as filter_band
 from metaclean.connectome.filtering import whiten
 from metaclean.connectome.pairing import some
 from metaclean.connectome.regions import Regions
 from metaclean.core.errors import InputError, StrPath
+from metaclean.core.options.connectome import ConnectomeOptions
+from metaclean.core.options.declare import with_options
 from metaclean.core.runtime import limit_threads, log
 from metaclean.io import names
 from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
 from metaclean.io.connectome import nodes
 from metaclean.io.connectome.atlas import SurfaceAtlas, VolumeAtlas, load_atlas
 from metaclean.io.connectome.cohort import read_cohort
-from metaclean.io.connectome.names import ConnectomeFiles, is_cifti, plain_name
+from metaclean.io.connectome.names import ConnectomeFiles, is_cifti
 from metaclean.io.connectome.nodes import NodeSeries
 from metaclean.io.connectome.outputs import output_folder, write_columns
-from metaclean.io.connectome.run_files import (
-    draw_matrices,
-    require_own_files,
-    run_matrix,
-    write_run,
-)
+from metaclean.io.connectome.run_files import require_own_files, write_run
 from metaclean.io.connectome.series_file import MIN_FRAMES
 from metaclean.io.melodic import FEAT_ICA, find_ica_dir
 from metaclean.io.motion import read_motion
 from metaclean.io.timing import TR_REMEDY
 
 
-def extract_connectome(
-    bold: StrPath,
-    out: StrPath,
-    *,
-    atlas: StrPath | None = None,
-    kind: str = "pearson",
-    mask: StrPath | None = None,
-    min_coverage: float = 0.5,
-    bandpass: Sequence[float] | None = None,
-    prewhiten: bool = False,
-    reference: StrPath | None = None,
-    ica: StrPath | None = None,
-    labels: StrPath | None = None,
-    motion: StrPath | None = None,
-    tr: float | None = None,
-    dummy_scans: int | None = None,
-    assume_same_space: bool = False,
-    figure: bool = True,
-    nthreads: int | None = None,
-) -> ConnectomeFiles:
+@with_options(ConnectomeOptions)
+def extract_connectome(options: ConnectomeOptions) -> ConnectomeFiles:
     """Write the time series, coverage and matrix of a NIfTI or CIFTI run into the folder ``out``.
 
     The files take XCP-D's names, after the BIDS entities of ``bold``. ``atlas`` is a label file
     or a name such as ``schaefer400``; without one, the nodes are the run's signal components.
     docs/connectomes.md describes the other options.
     """
-    bold, estimator = Path(bold), Connectivity(kind)
-    _check_options(bold, atlas, kind, mask, min_coverage, reference, ica or labels)
+    bold, out, atlas, kind = Path(options.bold), options.out, options.atlas, options.kind
+    mask, tr, dummy_scans, ica = options.mask, options.tr, options.dummy_scans, options.ica
+    labels, motion, reference = options.labels, options.motion, options.reference
+    estimator = Connectivity(kind)
+    if not bold.is_file():
+        raise InputError(bold, "no such image file", "Check the path")
+    if mask and is_cifti(bold):
+        raise InputError("--mask", "a CIFTI run takes no mask", "Leave it out")
     inputs = [bold, atlas, mask, labels, motion, reference]
-    with limit_threads(nthreads), output_folder(out, inputs) as staging:
+    with limit_threads(options.nthreads), output_folder(out, inputs) as staging:
         if atlas:
-            found = _atlas_nodes(bold, load_atlas(atlas), mask, tr, assume_same_space)
+            found = _atlas_nodes(bold, load_atlas(atlas), mask, tr, options.assume_same_space)
         elif bold.name.endswith(".ptseries.nii"):
             found = nodes.parcel_nodes(bold, tr)
         else:
@@ -76,7 +61,9 @@ def extract_connectome(
         files = ConnectomeFiles.of_run(out, bold, found.label, kind)
         require_own_files(files, bold)
         skip = max(_count_dummy_scans(bold, len(found.series), dummy_scans), found.unusable_volumes)
-        series, record = _prepare(bold, found, skip, min_coverage, bandpass, prewhiten)
+        series, record = _prepare(
+            bold, found, skip, options.min_coverage, options.bandpass, options.prewhiten
+        )
         record |= {
             "MeanFramewiseDisplacement": _mean_displacement(bold, motion, len(found.series), skip),
             "Atlas": atlas and str(atlas),
@@ -89,33 +76,12 @@ def extract_connectome(
         write_columns(
             staged.coverage_file, {"Node": found.regions.names, "coverage": found.coverage}
         )
-        if figure:
+        if options.figure:
+            from metaclean.report.connectome.figures import draw_matrices
+
             draw_matrices(staged.figure_file, found.regions, {f"{found.label}, {kind}": matrix})
     log.info("Wrote %s", files.matrix_file)
     return files
-
-
-def _check_options(
-    bold: Path,
-    atlas: StrPath | None,
-    kind: str,
-    mask: StrPath | None,
-    min_coverage: float,
-    reference: StrPath | None,
-    components: StrPath | None,
-) -> None:
-    if not bold.is_file():
-        raise InputError(bold, "no such image file", "Check the path")
-    if not 0 <= min_coverage <= 1:
-        raise InputError("--min-coverage", f"got {min_coverage:g}", "Give a share from 0 to 1")
-    if reference and kind != "tangent":
-        raise InputError("--reference", "only the tangent kind has one", "Add --kind tangent")
-    if atlas and components:
-        raise InputError(
-            "--atlas", "--ica and --labels choose other nodes", "Give one or the other"
-        )
-    if mask and is_cifti(bold):
-        raise InputError("--mask", "a CIFTI run takes no mask", "Leave it out")
 
 
 def _atlas_nodes(
@@ -134,7 +100,7 @@ def _atlas_nodes(
 
 
 def _ica_name(bold: Path) -> str:
-    return names.RunFiles(Path(), names.run_name(plain_name(bold))).ica_dir.name
+    return names.RunFiles(Path(), names.run_name(bold)).ica_dir.name
 
 
 def _find_ica(bold: Path, out: Path) -> Path | None:
@@ -172,7 +138,7 @@ def _count_dummy_scans(bold: Path, volumes: int, given: int | None) -> int:
         sidecar = nodes.read_sidecar(bold)
         given = sidecar.get("NonSteadyStateVolumes", sidecar.get("settings", {}).get("dummy_scans"))
     if given is None:
-        confounds = find_confounds(plain_name(bold))
+        confounds = find_confounds(bold)
         given = count_non_steady(read_confounds(confounds, volumes)) if confounds else 0
     if not isinstance(given, int) or not 0 <= given <= volumes - MIN_FRAMES:
         cause = f"{given} dummy scans of {volumes} volumes"
@@ -181,7 +147,7 @@ def _count_dummy_scans(bold: Path, volumes: int, given: int | None) -> int:
 
 
 def _mean_displacement(bold: Path, motion: StrPath | None, volumes: int, skip: int) -> float | None:
-    path = motion or find_confounds(plain_name(bold))
+    path = motion or find_confounds(bold)
     if not path:
         return None
     return float(framewise_displacement(read_motion(path, volumes)[skip:])[1:].mean())

@@ -1,29 +1,30 @@
 """``metaclean fnirs``: from SNIRF recordings to haemoglobin connectomes."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from metaclean.connectome.estimators import Connectivity
+from metaclean.connectome.estimators import Connectivity, run_matrix
 from metaclean.connectome.fnirs.preprocessing import (
     CONTRASTS,
     SHORT_CHANNEL_METRES,
-    Settings,
     channel_snr,
     haemoglobin_series,
     long_channels,
 )
 from metaclean.connectome.regions import Regions
-from metaclean.core.errors import InputError, StrPath
+from metaclean.core.errors import InputError
+from metaclean.core.options.connectome import FnirsOptions, FnirsSettings
+from metaclean.core.options.declare import with_options
 from metaclean.core.runtime import limit_threads, log, progress
 from metaclean.io.connectome.listing import RUNS_TABLE, list_table
 from metaclean.io.connectome.names import ConnectomeFiles
 from metaclean.io.connectome.outputs import output_folder, write_columns, write_rows, write_summary
-from metaclean.io.connectome.run_files import draw_matrices, run_matrix, write_run
+from metaclean.io.connectome.run_files import write_run
 from metaclean.io.connectome.snirf import read_snirf
+from metaclean.report.connectome.figures import draw_matrices
 
 MIN_GOOD_SHARE = 0.5
 MIN_SECONDS = 30
@@ -41,35 +42,21 @@ class FnirsFiles:
     folders: dict[str, Path]
 
 
-def fnirs_connectome(
-    source: StrPath,
-    out: StrPath,
-    *,
-    min_snr: float = Settings.min_snr,
-    pathlength_factor: float = Settings.pathlength_factor,
-    bandpass: Sequence[float] = Settings.bandpass,
-    systemic_components: int = Settings.systemic_components,
-    motion_correction: bool = True,
-    prewhiten: bool = True,
-    figure: bool = True,
-    nthreads: int | None = None,
-) -> FnirsFiles:
+@with_options(FnirsOptions)
+def fnirs_connectome(options: FnirsOptions) -> FnirsFiles:
     """Write the HbO, HbR and HbT series and Pearson matrices of fNIRS runs into ``out``.
 
     ``source`` is a SNIRF file, or a table of them with the columns participant_id, run and path.
     The files go into the folders ``hbo``, ``hbr`` and ``hbt``, which ``fingerprint`` reads.
     """
-    source, out = Path(source), Path(out)
-    settings = Settings(
-        min_snr, pathlength_factor, bandpass, systemic_components, motion_correction, prewhiten
-    )
-    with limit_threads(nthreads):
+    source, out = Path(options.source), Path(options.out)
+    with limit_threads(options.nthreads):
         if source.suffix.lower() == ".snirf":
             prefixes = [re.sub(r"_nirs$", "", source.stem)]
             with output_folder(out, [source]) as folder:
-                _write_recording(source, folder, prefixes[0], settings, figure)
+                _write_recording(source, folder, prefixes[0], options)
         else:
-            prefixes = _write_cohort(source, out, settings, figure)
+            prefixes = _write_cohort(source, out, options)
     log.info("Wrote the connectomes to %s", out)
     runs = {name: [_files(out, prefix, name) for prefix in prefixes] for name in CONTRASTS}
     return FnirsFiles(runs, {name: out / name for name in CONTRASTS})
@@ -79,7 +66,7 @@ def _files(folder: Path, prefix: str, contrast: str) -> ConnectomeFiles:
     return ConnectomeFiles(folder / contrast, f"{prefix}_desc-{contrast}")
 
 
-def _write_cohort(table: Path, out: Path, settings: Settings, figure: bool) -> list[str]:
+def _write_cohort(table: Path, out: Path, options: FnirsOptions) -> list[str]:
     listing = list_table(table, needs_tr=False)
     prefixes = [
         f"sub-{_label(person, 'sub-')}_run-{_label(run, 'run-')}"
@@ -92,9 +79,7 @@ def _write_cohort(table: Path, out: Path, settings: Settings, figure: bool) -> l
     with output_folder(out, [table, *listing.paths]) as folder:
         for row in progress(range(len(prefixes)), "preprocessing"):
             try:
-                trs[row] = _write_recording(
-                    listing.paths[row], folder, prefixes[row], settings, figure
-                )
+                trs[row] = _write_recording(listing.paths[row], folder, prefixes[row], options)
             except PoorRecordingError as error:
                 log.warning("left out %s: %s", error.subject, error.cause)
                 excluded[error.subject] = error.cause
@@ -113,7 +98,7 @@ def _write_cohort(table: Path, out: Path, settings: Settings, figure: bool) -> l
             ]
             write_rows(folder / contrast / RUNS_TABLE, rows)
         summary = {"source": table, "n_runs": len(trs), "excluded_runs": excluded}
-        write_summary(folder, {**summary, "settings": asdict(settings)})
+        write_summary(folder, {**summary, "settings": options.keywords(FnirsSettings)})
     return [prefixes[row] for row in trs]
 
 
@@ -121,27 +106,23 @@ def _label(name: str, prefix: str) -> str:
     return re.sub(r"[\W_]", "", name.removeprefix(prefix))
 
 
-def _write_recording(
-    path: Path, folder: Path, prefix: str, settings: Settings, figure: bool
-) -> float:
+def _write_recording(path: Path, folder: Path, prefix: str, options: FnirsOptions) -> float:
     """Write one run's files, and return its sampling interval."""
     recording = read_snirf(path)
     if (seconds := len(recording.intensity) / recording.rate) < MIN_SECONDS:
         cause = f"it lasts {seconds:.3g} s"
         raise InputError(path, cause, f"Give at least {MIN_SECONDS} s, and check its time unit")
     snr, is_long = channel_snr(recording.intensity), long_channels(recording.distances)
-    good = is_long & (snr >= settings.min_snr) & (snr > 0)
-    if good.sum() < max(MIN_GOOD_SHARE * is_long.sum(), settings.systemic_components + 2):
-        cause = (
-            f"only {good.sum()} of {is_long.sum()} channels reach an SNR of {settings.min_snr:g}"
-        )
+    good = is_long & (snr >= options.min_snr) & (snr > 0)
+    if good.sum() < max(MIN_GOOD_SHARE * is_long.sum(), options.systemic_components + 2):
+        cause = f"only {good.sum()} of {is_long.sum()} channels reach an SNR of {options.min_snr:g}"
         raise PoorRecordingError(path, cause, "Leave this run out, or lower --min-snr")
     if recording.distances.max() < SHORT_CHANNEL_METRES:
         problem = "every channel is under 15 mm, so its length unit is probably wrong"
         log.warning("%s: %s. That scales the concentrations, not the matrices", path, problem)
     names = np.array(recording.channels)[is_long].tolist()
     regions, matrices = Regions.named(names, centres=recording.centres[is_long]), {}
-    haemoglobin = haemoglobin_series(recording, good, settings)
+    haemoglobin = haemoglobin_series(recording, good, options)
     for contrast, every_channel in haemoglobin.contrasts.items():
         series = every_channel[:, is_long]
         matrices[contrast] = matrix = run_matrix(series, Connectivity("pearson"))
@@ -149,12 +130,12 @@ def _write_recording(
             "RepetitionTime": haemoglobin.tr,
             "Units": "uM",
             "DroppedLeadingVolumes": haemoglobin.first_sample,
-            "Settings": asdict(settings),
+            "Settings": options.keywords(FnirsSettings),
         }
         write_run(_files(folder, prefix, contrast), path, regions, series, matrix, record)
     status = np.where(good, "good", np.where(is_long, "pruned", "short"))
     columns = {"name": recording.channels, "distance_mm": 1e3 * recording.distances, "snr": snr}
     write_columns(folder / f"{prefix}_desc-quality_channels.tsv", {**columns, "status": status})
-    if figure:
+    if options.figure:
         draw_matrices(folder / f"{prefix}_stat-pearsoncorrelation_relmat.png", regions, matrices)
     return haemoglobin.tr
