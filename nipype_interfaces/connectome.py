@@ -1,13 +1,23 @@
 """Nodes from a cleaned run to its connectome, and from a cohort to its fingerprints."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from nipype.interfaces.base import File, OutputMultiObject, traits
 
 import metaclean
+from metaclean.core.errors import InputError
 from metaclean.core.options import connectome as options
+from metaclean.io.applied_labels import find_labels
+from metaclean.io.connectome.atlas import find_names_table
+from metaclean.io.connectome.components import find_components
+from metaclean.io.connectome.listing import list_table, listed_files
+from metaclean.io.names import RunFiles, run_name, sidecar_path
+from metaclean.io.record import record_at
 from nipype_interfaces.base import MetacleanInterface, inputs_of, outputs_of
+from nipype_interfaces.hashing import DeepHashInputSpec, beside_run, in_folder
 
 _RUN_FILES = {
     "timeseries_file": "one column per region",
@@ -29,22 +39,27 @@ class _FolderInterface(MetacleanInterface):
         return getattr(metaclean, self._function)(**given | {"out": out})
 
 
+_RENAMED = {"bold": "in_file", "out": "out_dir", "ica": "ica_dir", "figure": None}
+_RENAMED |= {name: f"{name}_file" for name in ("labels", "motion", "record")}
+
+
+class ConnectomeInputSpec(inputs_of(options.ConnectomeOptions, DeepHashInputSpec, **_RENAMED)):
+    def also_reads(self) -> Iterator[Path | None]:
+        yield from beside_run(self.in_file)
+        with suppress(InputError):  # the node's run reports it
+            if self.reference:
+                yield from listed_files(self.reference)
+            if self.atlas:
+                yield find_names_table(Path(self.atlas))
+            elif self.in_file:
+                bold = Path(self.in_file)
+                record = record_at(Path(self.record_file or sidecar_path(bold)))
+                own = RunFiles(Path(self.out_dir or ""), run_name(bold)).ica_dir
+                ica = find_components(bold, self.ica_dir or None, record) or own
+                yield from (*in_folder(ica), find_labels(ica))
+
+
 class ConnectomeOutputSpec(outputs_of(**_OUT_DIR, **_RUN_FILES)):
-    pass
-
-
-class ConnectomeInputSpec(
-    inputs_of(
-        options.ConnectomeOptions,
-        bold="in_file",
-        out="out_dir",
-        ica="ica_dir",
-        labels="labels_file",
-        motion="motion_file",
-        record="record_file",
-        figure=None,
-    )
-):
     pass
 
 
@@ -133,13 +148,18 @@ class CompareCleaning(_CohortInterface):
 _CONTRAST_DIRS = dict.fromkeys(("hbo_dir", "hbr_dir", "hbt_dir"), "for Fingerprint's table")
 
 
+class FnirsConnectomeInputSpec(
+    inputs_of(options.FnirsOptions, DeepHashInputSpec, source="in_file", out="out_dir")
+):
+    def also_reads(self) -> Iterator[Path]:
+        if self.in_file and not self.in_file.lower().endswith(".snirf"):
+            with suppress(InputError):
+                yield from list_table(self.in_file, needs_tr=False).paths
+
+
 class FnirsConnectomeOutputSpec(outputs_of(**_OUT_DIR, **_CONTRAST_DIRS)):
     timeseries_files = OutputMultiObject(File(exists=True), desc="all HbO, then HbR, then HbT")
     matrix_files = OutputMultiObject(File(exists=True), desc="in the same order")
-
-
-class FnirsConnectomeInputSpec(inputs_of(options.FnirsOptions, source="in_file", out="out_dir")):
-    pass
 
 
 class FnirsConnectome(_FolderInterface):

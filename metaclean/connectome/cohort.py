@@ -19,6 +19,7 @@ class Cohort:
     """One entry per run in every field but ``regions`` and ``source``.
 
     ``series`` are time x region, with no missing values: a region without signal is all zeros.
+    They lack the ``censored`` time points, which count from 0 on the run's regular time axis.
     ``columns`` holds the table's other columns as text, under their ``column_key``.
     """
 
@@ -30,6 +31,7 @@ class Cohort:
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     source: str = "the cohort"  # what messages call it
     files: tuple[Path, ...] = ()  # all that was read, so that no output replaces it
+    censored: tuple[tuple[int, ...], ...] = ()  # may be empty if no run has any
 
     def __len__(self) -> int:
         return len(self.series)
@@ -50,6 +52,11 @@ class Cohort:
         for row in sorted(range(len(self)), key=lambda row: natural_key(self.runs[row])):
             rows[self.participant_ids[row]].append(row)
         return rows
+
+    def kept(self, row: int) -> np.ndarray:
+        """Which time points of a run its series holds."""
+        censored = self.censored[row] if self.censored else ()
+        return ~np.isin(np.arange(len(self.series[row]) + len(censored)), censored)
 
     def describe(self, row: int) -> str:
         return f"run {self.runs[row]} of {self.participant_ids[row]}"
@@ -82,6 +89,7 @@ class Cohort:
             runs=pick(self.runs),
             trs=self.trs[chosen],
             series=pick(self.series),
+            censored=self.censored and pick(self.censored),
             columns={name: pick(cells) for name, cells in self.columns.items()},
         )
 
@@ -106,8 +114,13 @@ class Cohort:
         return counts
 
     def first_seconds(self, seconds: float) -> "Cohort":
-        counts = zip(self.series, self.frames_in(seconds, "--window"), strict=True)
-        return replace(self, series=tuple(series[:count] for series, count in counts))
+        """Each run's start, without the time points in it that were censored."""
+        kept = [self.kept(i)[:count] for i, count in enumerate(self.frames_in(seconds, "--window"))]
+        for row in (row for row, own in enumerate(kept) if own.sum() < MIN_FRAMES):
+            cause = f"the first {seconds:g} s of {self.describe(row)} are censored"
+            raise InputError("--window", cause, "Lengthen the window, or leave that run out")
+        series = tuple(series[: own.sum()] for series, own in zip(self.series, kept, strict=True))
+        return replace(self, series=series, censored=tuple((*np.flatnonzero(~k),) for k in kept))
 
 
 def natural_key(text: str) -> list[str | int]:

@@ -15,6 +15,15 @@ _SAMPLES_PER_CYCLE = 2.5
 _SAMPLES_PER_COEFFICIENT = 5
 
 
+def bridge(series: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Every time point, from a ``series`` of the ``kept`` ones: straight lines cross the gaps.
+
+    Filters need regular samples, and would otherwise spread what was censored to its neighbours.
+    """
+    times = np.arange(len(kept))
+    return np.transpose([np.interp(times, times[kept], column) for column in series.T])
+
+
 def bandpass(
     series: np.ndarray, tr: float, low: float, high: float, mirror: bool = False
 ) -> np.ndarray:
@@ -59,30 +68,37 @@ def ar_limit(frames: int, tr: float | None) -> int:
 class Whitened:
     series: np.ndarray
     orders: np.ndarray
-    step: int  # its rows are the input's ``first``, ``first + step``, ...
+    step: int  # its time points are the input's ``first``, ``first + step``, ...
     first: int
+    kept: np.ndarray  # which of those its rows are
 
 
-def whiten(series: np.ndarray, tr: float | None, high: float = 0) -> Whitened:
+def whiten(
+    series: np.ndarray, tr: float | None, high: float = 0, kept: np.ndarray | None = None
+) -> Whitened:
     """Prewhiten series that, unless ``high`` is 0, have been filtered below ``high`` Hz."""
     step = decimation(tr, high) if tr else 1
-    sampled = series[::step]
-    if len(sampled) < 2 * _SAMPLES_PER_COEFFICIENT:
-        cause = f"only {len(sampled)} independent time points are left to prewhiten"
+    kept = (np.ones(len(series), bool) if kept is None else kept)[::step]
+    if kept.sum() < 2 * _SAMPLES_PER_COEFFICIENT:
+        cause = f"only {kept.sum()} independent time points are left to prewhiten"
         raise InputError("--prewhiten", cause, "Give a longer run, or do without it")
-    limit = ar_limit(len(sampled), tr and tr * step)
-    return Whitened(*ar_residuals(sampled, limit), step, limit * step)
+    limit = ar_limit(int(kept.sum()), tr and tr * step)
+    residuals, orders = ar_residuals(series[::step], limit, kept[limit:])
+    return Whitened(residuals, orders, step, limit * step, kept[limit:])
 
 
-def ar_residuals(series: np.ndarray, max_order: int) -> tuple[np.ndarray, np.ndarray]:
+def ar_residuals(
+    series: np.ndarray, max_order: int, rows: np.ndarray | slice = slice(None)
+) -> tuple[np.ndarray, np.ndarray]:
     """Each column's residuals under its autoregressive model of least BIC, and those orders.
 
     All orders are fitted to the same samples, so the first ``max_order`` time points go.
+    Of the rest, only ``rows`` are fitted and returned.
     """
-    samples = len(series) - max_order
+    samples = len(series[max_order:][rows])
     residuals, orders = np.empty((samples, series.shape[1])), np.empty(series.shape[1], dtype=int)
     for region, values in enumerate(series.T):
-        lags = sliding_window_view(values - values.mean(), max_order + 1)[:, ::-1]
+        lags = sliding_window_view(values - values.mean(), max_order + 1)[rows, ::-1]
         # With the target last, one QR factorisation holds the fits of all the nested models.
         design = np.column_stack([np.ones(samples), lags[:, 1:], lags[:, 0]])
         basis, triangle = np.linalg.qr(design)

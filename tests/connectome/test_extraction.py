@@ -177,7 +177,7 @@ def test_a_run_before_cleaning_does_not_replace_the_one_after(tmp_path, make_bol
     extract_connectome(make_bold(), tmp_path, atlas=atlas)
     with pytest.raises(InputError, match="would be replaced"):
         extract_connectome(
-            make_bold("sub-01_task-rest_desc-preproc_bold.nii"), tmp_path, atlas=atlas
+            make_bold("sub-01_task-rest_desc-preproc_bold.nii", seed=1), tmp_path, atlas=atlas
         )
 
 

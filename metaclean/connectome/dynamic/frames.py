@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+
+from metaclean.connectome.cohort import MIN_FRAMES
 
 _FLAT = 1e-5  # a window whose SD is below this share of its run's has only rounding left
 
@@ -24,17 +25,27 @@ class Frames:
         return self.unit[frame] * self.norms[frame] + self.means[frame]
 
 
-def sliding_frames(scores: np.ndarray, window: int, step: int) -> Frames:
-    """Pearson connectomes of standardised time x region ``scores``; lengths are in time points."""
+def sliding_windows(kept: np.ndarray, length: int, step: int) -> tuple[np.ndarray, list[slice]]:
+    """When each window starts, and its rows in a series of the ``kept`` time points.
+
+    Lengths are in time points. A window that censoring has cost over half of them is left out.
+    """
+    starts, before = np.arange(0, len(kept) - length + 1, step), np.append(0, np.cumsum(kept))
+    starts = starts[before[starts + length] - before[starts] >= max(MIN_FRAMES, length / 2)]
+    return starts, [slice(before[start], before[start + length]) for start in starts]
+
+
+def sliding_frames(scores: np.ndarray, windows: Sequence[slice]) -> Frames:
+    """Pearson connectomes of standardised time x region ``scores``."""
     regions = scores.shape[1]
     upper = np.ravel_multi_index(np.triu_indices(regions, 1), (regions, regions))
-    windows = sliding_window_view(scores.astype(np.float32), window, axis=0)[::step].mT
+    scores = scores.astype(np.float32)
     frames = np.empty((len(windows), len(upper)), dtype=np.float32)
     # One window at a time stays in the cache, which beats a batched product.
-    for frame, values in zip(frames, windows, strict=True):
-        centred = values - values.mean(axis=0)
+    for frame, rows in zip(frames, windows, strict=True):
+        centred = scores[rows] - scores[rows].mean(axis=0)
         power = np.einsum("tr,tr->r", centred, centred)
-        centred *= np.where(power > window * _FLAT**2, power, np.float32(np.inf)) ** -0.5
+        centred *= np.where(power > len(centred) * _FLAT**2, power, np.float32(np.inf)) ** -0.5
         np.take(centred.T @ centred, upper, out=frame, mode="clip")
     means = frames.mean(axis=1)
     frames -= means[:, None]

@@ -11,6 +11,7 @@ from metaclean.connectome.dynamic.frames import (
     compare_runs,
     identifiability_matrix,
     sliding_frames,
+    sliding_windows,
 )
 from metaclean.connectome.dynamic.icc import EdgeIcc, EdgeReliability, edge_reliability
 from metaclean.connectome.estimators import standardize
@@ -55,7 +56,11 @@ def analyse_timescale(
     """``window`` and ``step`` are in seconds, and every pair holds the same people."""
     lengths = cohort.frames_in(window, "--windows")
     steps = np.maximum(1, np.round(step / cohort.trs)).astype(int)
-    counts = (np.array([len(series) for series in cohort.series]) - lengths) // steps + 1
+    kept = map(cohort.kept, range(len(cohort)))
+    onsets, windows = zip(*map(sliding_windows, kept, lengths, steps), strict=True)
+    if not (counts := np.array([len(own) for own in windows])).all():
+        cause = f"every {window:g} s window of {cohort.describe(int(counts.argmin()))} is censored"
+        raise InputError("--windows", cause, "Give other lengths, or leave that run out")
     depth, edges = int(counts.min()), len(cohort.regions) * (len(cohort.regions) - 1) // 2
     if counts.max() * edges > MAX_FRAME_ENTRIES:
         cause = f"{counts.max()} frames of {edges:,} edges in one run are over the size limit"
@@ -64,14 +69,14 @@ def analyse_timescale(
     shown = max(1, min(sample_size, most_frames // depth))
 
     def frames(row: int, most: int | None = None) -> Frames:
-        end = most and lengths[row] + (most - 1) * steps[row]
-        return sliding_frames(standardize(cohort.series[row])[:end], lengths[row], steps[row])
+        return sliding_frames(standardize(cohort.series[row]), windows[row][:most])
 
     comparisons, samples, starts = [], [], []
     for pair in pairs:
         rows = np.transpose([pair.first, pair.second])
         comparisons.append(compare_runs(((frames(a), frames(b)) for a, b in rows), depth))
-        starts.append(comparisons[-1].matched.best_pairs * (steps * cohort.trs)[rows])
+        chosen = zip(rows.flat, np.ravel(comparisons[-1].matched.best_pairs), strict=True)
+        starts.append([onsets[row][frame] * cohort.trs[row] for row, frame in chosen])
         test, retest = ([frames(row, depth) for row in side[:shown]] for side in rows.T)
         samples.append(identifiability_matrix(test, retest))
     best = [np.array(one.matched.best_edges) for one in comparisons]
@@ -81,7 +86,7 @@ def analyse_timescale(
         np.mean([one.matrix for one in comparisons], axis=0),
         np.mean([one.matched.curves() for one in comparisons], axis=0),
         np.mean([ranking.curves() for ranking in mismatched], axis=0),
-        np.array(starts),
+        np.reshape(starts, (len(pairs), -1, 2)),
         np.mean([values.std(axis=0, ddof=1) for values in best], axis=(0, 1)),
         edge_reliability(best, permutations, np.random.default_rng(seed)),
         np.mean([EdgeIcc(np.array(ranking.best_edges))() for ranking in mismatched], axis=0),

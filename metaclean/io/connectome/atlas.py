@@ -10,15 +10,15 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from metaclean.connectome.regions import Regions
-from metaclean.core.errors import InputError, StrPath
-from metaclean.io.connectome.cifti import open_cifti
-from metaclean.io.connectome.names import atlas_label, is_cifti
+from metaclean.core.errors import InputError
+from metaclean.io.connectome.cifti import read_dlabel
+from metaclean.io.connectome.names import atlas_label
 from metaclean.io.connectome.regions import regions_in
 from metaclean.io.connectome.series_file import MAX_REGIONS
 from metaclean.io.connectome.spaces import ANY_MNI, Placement, named_space, placement_of
-from metaclean.io.images import open_image
+from metaclean.io.images import image_path, open_image
 from metaclean.io.names import image_stem, without
-from metaclean.io.tables import read_table
+from metaclean.io.tables import is_path, read_table
 
 _SCHAEFER = re.compile(r"schaefer[-_]?(?:2018[-_]?)?([1-9]00|1000)?(?:[-_x](7|17)(?:net\w*)?)?")
 _AAL_VERSIONS = {"aal": "SPM12", "aal116": "SPM12", "aal3": "3v2"}
@@ -49,12 +49,14 @@ class SurfaceAtlas:
     path: Path
 
 
-def load_atlas(atlas: StrPath) -> VolumeAtlas | SurfaceAtlas:
-    """Read a label file, or fetch ``schaefer400``, ``schaefer200x17``, ``aal`` and the like."""
-    path = Path(atlas)
-    if not path.exists() and not path.suffix:
+def load_atlas(atlas: Any) -> VolumeAtlas | SurfaceAtlas:
+    """Read a label image, or fetch ``schaefer400``, ``schaefer200x17``, ``aal`` and the like."""
+    path = image_path(atlas)
+    if is_path(atlas) and not path.exists() and not path.suffix:
         return _fetch(str(atlas))
-    return _read_surface(path) if is_cifti(path) else _read_volume(path, *_read_names(path))
+    if isinstance(atlas, nib.Cifti2Image) or path.name.endswith(".dlabel.nii"):
+        return _read_surface(atlas)
+    return _read_volume(atlas, *_read_names(find_names_table(path)))
 
 
 def _fetch(name: str) -> VolumeAtlas:
@@ -81,12 +83,14 @@ def _fetch(name: str) -> VolumeAtlas:
     return _read_volume(Path(fetched.maps), table["index"].to_numpy(), regions, label, ANY_MNI)
 
 
-def _read_names(image: Path) -> tuple[np.ndarray | None, Regions | None]:
-    """The codes and regions of the table beside an atlas; BIDS leaves the space out of its name."""
-    stem = image_stem(image)
-    stems = (stem, without(stem, "tpl", "space", "res"))
-    tables = (image.with_name(f"{own}.tsv") for own in stems)
-    path = next((path for path in tables if path.is_file()), None)
+def find_names_table(image: Path) -> Path | None:
+    """The table beside an atlas; BIDS leaves the space out of its name."""
+    stems = (image_stem(image), without(image_stem(image), "tpl", "space", "res"))
+    tables = (image.with_name(f"{stem}.tsv") for stem in stems)
+    return next((path for path in tables if path.is_file()), None)
+
+
+def _read_names(path: Path | None) -> tuple[np.ndarray | None, Regions | None]:
     if path is None:
         return None, None
     table = read_table(path, ["index", "name"], ["index", "label"])
@@ -98,14 +102,14 @@ def _read_names(image: Path) -> tuple[np.ndarray | None, Regions | None]:
 
 
 def _read_volume(
-    path: Path,
+    source: Any,
     codes: np.ndarray | None,
     regions: Regions | None,
     label: str | None = None,
     space: str | None = None,
 ) -> VolumeAtlas:
-    file = open_image(path)
-    values = file.read_volume()
+    file = open_image(source)
+    path, values = file.path, file.read_volume()
     indices, regions = _index_regions(path, values, codes, regions)
     voxels = np.nonzero(indices >= 0)
     sizes = np.bincount(indices[voxels], minlength=len(regions))
@@ -116,8 +120,8 @@ def _read_volume(
     return VolumeAtlas(label or atlas_label(path), regions, indices, placement)
 
 
-def _read_surface(path: Path) -> SurfaceAtlas:
-    values, (maps, grayordinates) = open_cifti(path, "LabelAxis", "BrainModelAxis")
+def _read_surface(source: Any) -> SurfaceAtlas:
+    path, (values, maps, grayordinates) = image_path(source), read_dlabel(source)
     if len(values) != 1:
         raise InputError(path, f"holds {len(values)} label maps", "Give a file with one")
     # Label tables often list more than the map uses, such as the other hemisphere's regions.

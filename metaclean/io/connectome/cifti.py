@@ -12,22 +12,22 @@ from nibabel.wrapstruct import WrapStructError
 
 from metaclean.core.errors import InputError
 from metaclean.core.structures import GRID_TOLERANCE_MM
+from metaclean.io.images import image_path
 
 _UNREADABLE = (OSError, ValueError, ExpatError, ImageFileError, HeaderDataError, WrapStructError)
 
 
-def open_cifti(path: Path, *axis_kinds: str) -> tuple[np.ndarray, list[Any]]:
-    """The values and both axes of a file whose axes are of these nibabel classes."""
-    remedy = "Give a dtseries or ptseries run, and a dlabel atlas"
+def read_dlabel(source: Any) -> tuple[np.ndarray, Any, Any]:
+    """An atlas's values, its axis of label tables, and its grayordinates."""
     try:
-        image = nib.Cifti2Image.from_filename(path)
-        axes = [image.header.get_axis(index) for index in range(image.ndim)]
-        values = np.asanyarray(image.dataobj)
+        image = source if hasattr(source, "header") else nib.Cifti2Image.from_filename(source)
+        maps, grayordinates = (image.header.get_axis(index) for index in range(image.ndim))
+        if not (hasattr(maps, "label") and hasattr(grayordinates, "vertex")):
+            raise ValueError("it is of another kind")
+        return np.asanyarray(image.dataobj), maps, grayordinates
     except _UNREADABLE as error:
-        raise InputError(path, f"not a readable CIFTI file ({error})", remedy) from error
-    if tuple(type(axis).__name__ for axis in axes) != axis_kinds:
-        raise InputError(path, "a CIFTI file of another kind", remedy)
-    return values, axes
+        cause = f"not a readable CIFTI atlas ({error})"
+        raise InputError(image_path(source), cause, "Give a dlabel file") from error
 
 
 def match_grayordinates(run: Any, atlas: Any, indices: np.ndarray, path: Path) -> np.ndarray:

@@ -8,7 +8,7 @@ from metaclean.connectome.cohort import Cohort
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.runtime import progress
 from metaclean.io.connectome.listing import Listing, list_runs
-from metaclean.io.connectome.series_file import read_series
+from metaclean.io.connectome.series_file import read_censored, read_series
 from metaclean.io.tables import column_key
 
 
@@ -29,6 +29,7 @@ def read_cohort(source: StrPath, atlas: str | None = None) -> Cohort:
         listing.columns,
         str(source),
         (Path(source), *listing.paths),
+        tuple(map(read_censored, listing.paths, map(len, series))),
     )
 
 

@@ -35,6 +35,14 @@ def list_runs(source: StrPath, atlas: str | None = None) -> Listing:
     return _list_folder(path, atlas) if path.is_dir() else list_table(path)
 
 
+def listed_files(source: StrPath) -> list[Path]:
+    """Every file that reading ``source`` as a cohort may depend on, whichever atlas is chosen."""
+    path = Path(source, RUNS_TABLE) if Path(source, RUNS_TABLE).is_file() else Path(source)
+    series = _series_in(path) if path.is_dir() else list_table(path).paths
+    sidecars = (own.with_suffix(".json") for own in series)
+    return [path, path / "participants.tsv", *series, *sidecars]
+
+
 def list_table(path: StrPath, needs_tr: bool = True) -> Listing:
     """Read participant_id, run, path and tr; paths are relative to the table."""
     required = (*_RUN_COLUMNS, "tr") if needs_tr else _RUN_COLUMNS
@@ -90,10 +98,13 @@ def _label(entities: dict[str, str], variant: bool) -> str:
     return "_".join(f"{key}-{entities[key]}" for key in keys if key != "stat")
 
 
-def _list_folder(folder: Path, atlas: str | None) -> Listing:
+def _series_in(folder: Path) -> list[Path]:
     levels = ("", "sub-*/func/", "sub-*/ses-*/func/")
-    patterns = (f"{level}sub-*{SERIES_SUFFIX}" for level in levels)
-    found = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    return sorted(path for own in levels for path in folder.glob(f"{own}sub-*{SERIES_SUFFIX}"))
+
+
+def _list_folder(folder: Path, atlas: str | None) -> Listing:
+    found = _series_in(folder)
     if not found:
         remedy = "Run `metaclean bids` with --atlas, or give a table of runs"
         raise InputError(folder, f"holds no sub-*/func/*{SERIES_SUFFIX}", remedy)

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from metaclean.core.errors import StrPath
+from metaclean.io.images import IN_MEMORY
 from metaclean.io.names import entities, image_stem, run_name, without
 
 SERIES_SUFFIX = "_stat-mean_timeseries.tsv"
 NODES_SUFFIX = "_nodes.tsv"
 COMPONENTS_LABEL = "components"
-_STATISTICS = {
+STATISTICS = {
     "pearson": "pearsoncorrelation",
     "partial": "partialcorrelation",
     "tangent": "tangent",
 }
 
 
-def is_cifti(path: StrPath) -> bool:
-    return str(path).endswith((".dtseries.nii", ".ptseries.nii", ".dlabel.nii"))
+def name_of_run(bold: StrPath) -> str:
+    return "bold" if str(bold) == IN_MEMORY else run_name(bold)
 
 
 def atlas_label(path: StrPath, default: str | None = None) -> str:
@@ -37,7 +38,9 @@ class ConnectomeFiles:
 
     @classmethod
     def of_run(cls, folder: StrPath, bold: StrPath, label: str, kind: str) -> "ConnectomeFiles":
-        return cls(Path(folder), f"{without(run_name(bold), 'atlas', 'seg')}_atlas-{label}", kind)
+        return cls(
+            Path(folder), f"{without(name_of_run(bold), 'atlas', 'seg')}_atlas-{label}", kind
+        )
 
     @property
     def timeseries_file(self) -> Path:
@@ -49,7 +52,7 @@ class ConnectomeFiles:
 
     @property
     def matrix_file(self) -> Path:
-        return self.folder / f"{self.prefix}_stat-{_STATISTICS[self.kind]}_relmat.tsv"
+        return self.folder / f"{self.prefix}_stat-{STATISTICS[self.kind]}_relmat.tsv"
 
     @property
     def figure_file(self) -> Path:

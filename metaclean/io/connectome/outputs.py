@@ -1,6 +1,6 @@
 """What the connectome commands' output folders share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,24 +10,52 @@ import numpy as np
 from metaclean import __version__
 from metaclean.core.errors import InputError, StrPath
 from metaclean.io.atomic import refuse_overwrite, staged_files, write_json
-from metaclean.io.tables import write_table
+from metaclean.io.tables import read_json, write_table
 
 FORMAT_VERSION = 1
 SUMMARY_NAME = "summary.json"
 
 
 @contextmanager
-def output_folder(out: StrPath, inputs: Iterable[StrPath | None]) -> Iterator[Path]:
-    """Yield a folder whose files all move to ``out``, unless one would replace an input."""
-    if Path(out).exists() and not Path(out).is_dir():
+def output_folder(
+    out: StrPath,
+    inputs: Iterable[object],
+    stale: Callable[[], Iterable[Path]] = tuple,
+    check: Callable[[], object] = tuple,
+) -> Iterator[Path]:
+    """Yield a folder whose files all move to ``out``, unless one would replace an input.
+
+    The ``stale`` files go, and so do those of an earlier summary of the same command.
+    """
+    out, sources = Path(out), list(inputs)
+    if out.exists() and not out.is_dir():
         raise InputError(out, "this is a file", "Give -o the name of a folder")
-    sources = list(inputs)
-    with staged_files(out) as staging:
+
+    def replaced() -> list[Path]:
+        new = _files_in(staging)
+        old = [*stale(), *_summarised(out, new)]
+        for path in filter(Path.is_file, [*old, *(out / name for name in new)]):
+            refuse_overwrite(path, sources)
+        return old
+
+    with staged_files(out, replaced, check) as staging:
         yield staging
-        for file in staging.rglob("*"):
-            target = Path(out) / file.relative_to(staging)
-            if target.is_file():
-                refuse_overwrite(target, sources)
+
+
+def _files_in(folder: Path) -> list[str]:
+    return sorted(own.relative_to(folder).as_posix() for own in folder.rglob("*") if own.is_file())
+
+
+def _summarised(out: Path, new: Sequence[str]) -> list[Path]:
+    """The files of the summary that is replaced. Another command's share no name, and stay."""
+    if SUMMARY_NAME not in new or not (out / SUMMARY_NAME).is_file():
+        return []
+    summary = read_json(out / SUMMARY_NAME)
+    if "metaclean_version" not in summary:
+        raise InputError(out / SUMMARY_NAME, "metaclean did not write it", "Choose another -o")
+    names = summary.get("files", [])
+    paths = [] if set(names).isdisjoint(new) else [out / name for name in names]
+    return [own for own in paths if own.is_file() and out.resolve() in own.resolve().parents]
 
 
 def write_record(path: Path, content: dict[str, Any]) -> dict[str, Any]:
@@ -38,8 +66,7 @@ def write_record(path: Path, content: dict[str, Any]) -> dict[str, Any]:
 
 def write_summary(folder: Path, content: dict[str, Any]) -> dict[str, Any]:
     """Write ``summary.json``, which names the files that belong to it."""
-    files = sorted(path.name for path in folder.iterdir())
-    return write_record(folder / SUMMARY_NAME, {**content, "files": files})
+    return write_record(folder / SUMMARY_NAME, {**content, "files": _files_in(folder)})
 
 
 def write_matrix(path: Path, corner: str, names: Sequence[str], matrix: np.ndarray) -> None:

@@ -8,9 +8,10 @@ import numpy as np
 from metaclean.connectome.cohort import MIN_FRAMES
 from metaclean.connectome.estimators import flat_regions
 from metaclean.core.errors import InputError
-from metaclean.io.tables import column_key, read_matrix, read_text
+from metaclean.io.tables import column_key, read_json, read_matrix, read_text
 
 MAX_REGIONS = 2000
+CENSORED = "CensoredTimePoints"
 _PLAIN_NAME = re.compile(r"(?!(?i:nan?|inf)$)\d*[A-Za-z]+(?<!\d[eE])[\w.-]*")
 _INDEX_NAMES = frozenset({"", "unnamed:_0", "index", "time", "frame", "volume"})
 
@@ -38,6 +39,17 @@ def read_series(path: Path) -> tuple[np.ndarray, list[str] | None]:
     if flat.all():
         raise InputError(path, "every region is flat", "Leave this run out")
     return np.where(flat, 0, series), names
+
+
+def read_censored(path: Path, n_rows: int) -> tuple[int, ...]:
+    """The time points, from 0, that the series' sidecar says were taken out of it."""
+    sidecar = path.with_suffix(".json")
+    points = read_json(sidecar).get(CENSORED, []) if sidecar.is_file() else []
+    is_list = isinstance(points, list)
+    if not is_list or [i for i in range(n_rows + len(points)) if i in points] != points:
+        cause = f"its {CENSORED} do not fit the {n_rows} rows of {path.name}"
+        raise InputError(sidecar, cause, "List them once each, in order, counting from 0")
+    return tuple(points)
 
 
 def _read_plain_tsv(path: Path) -> tuple[np.ndarray, list[str] | None] | None:

@@ -15,6 +15,7 @@ from metaclean.connectome.dynamic.icc import nodal_strength
 from metaclean.connectome.dynamic.timescales import Timescale, analyse_timescale, peak_windows
 from metaclean.connectome.dynamic.transients import MAX_TIME_POINTS
 from metaclean.connectome.dynamic.transients import transients as find_transients
+from metaclean.connectome.filtering import bridge
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.options.connectome import DynamicOptions
 from metaclean.core.options.declare import with_options
@@ -129,8 +130,11 @@ def _deconvolved(cohort: Cohort) -> Cohort:
     if (longest := max(map(len, cohort.series))) > MAX_TIME_POINTS:
         cause = f"a run has {longest} time points"
         raise InputError("--transients", cause, f"Resample to at most {MAX_TIME_POINTS}")
-    runs = progress(zip(cohort.series, cohort.trs, strict=True), "deconvolving", len(cohort))
-    return replace(cohort, series=tuple(find_transients(series, tr) for series, tr in runs))
+    series = []
+    for row in progress(range(len(cohort)), "deconvolving"):
+        kept = cohort.kept(row)
+        series.append(find_transients(bridge(cohort.series[row], kept), cohort.trs[row])[kept])
+    return replace(cohort, series=tuple(series))
 
 
 def _write_maps(

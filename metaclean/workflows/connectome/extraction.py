@@ -1,6 +1,6 @@
 """``metaclean connectome``: from one run to its region time series and matrix."""
 
-from collections.abc import Sequence
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,27 +8,35 @@ from typing import Any
 import numpy as np
 
 from metaclean.clean.regressors import framewise_displacement
+from metaclean.connectome import filtering
+from metaclean.connectome.cohort import MIN_FRAMES
 from metaclean.connectome.estimators import Connectivity, flat_regions, run_matrix
-from metaclean.connectome.filtering import bandpass as filter_band
-from metaclean.connectome.filtering import whiten
 from metaclean.connectome.pairing import some
 from metaclean.connectome.regions import Regions
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.options.connectome import ConnectomeOptions
 from metaclean.core.options.declare import with_options
+from metaclean.core.options.denoising import DecomposeOptions
 from metaclean.core.runtime import limit_threads, log
-from metaclean.io import names
-from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
-from metaclean.io.connectome import nodes
-from metaclean.io.connectome.atlas import SurfaceAtlas, VolumeAtlas, load_atlas
+from metaclean.core.structures import SampleMask
+from metaclean.io.confounds import find_confounds
+from metaclean.io.connectome import run_files
+from metaclean.io.connectome.atlas import SurfaceAtlas, load_atlas
 from metaclean.io.connectome.cohort import read_cohort
-from metaclean.io.connectome.names import ConnectomeFiles, is_cifti
-from metaclean.io.connectome.nodes import NodeSeries
+from metaclean.io.connectome.components import component_nodes, find_components
+from metaclean.io.connectome.names import ConnectomeFiles, name_of_run
+from metaclean.io.connectome.nodes import NodeSeries, cifti_nodes, volume_nodes
 from metaclean.io.connectome.outputs import output_folder, write_columns
-from metaclean.io.connectome.run_files import require_own_files, write_run
-from metaclean.io.connectome.series_file import MIN_FRAMES
-from metaclean.io.melodic import FEAT_ICA, find_ica_dir
+from metaclean.io.connectome.series_file import CENSORED
+from metaclean.io.images import image_path
+from metaclean.io.melodic import read_ica_record
 from metaclean.io.motion import read_motion
+from metaclean.io.names import RunFiles
+from metaclean.io.record import Record, find_record, find_sample_mask, read_record
+from metaclean.io.references import refers_to
+from metaclean.io.stamps import image_checksum
+from metaclean.io.surfaces import is_surface
+from metaclean.io.tables import is_path
 from metaclean.io.timing import TR_REMEDY
 
 
@@ -36,46 +44,45 @@ from metaclean.io.timing import TR_REMEDY
 def extract_connectome(options: ConnectomeOptions) -> ConnectomeFiles:
     """Write the time series, coverage and matrix of a NIfTI or CIFTI run into the folder ``out``.
 
-    The files take XCP-D's names, after the BIDS entities of ``bold``. ``atlas`` is a label file
-    or a name such as ``schaefer400``; without one, the nodes are the run's signal components.
-    docs/connectomes.md describes the other options.
+    ``bold``, ``atlas`` and ``mask`` are paths or nibabel images; ``atlas`` may also be a name such
+    as ``schaefer400``, and without one the nodes are the run's signal components. Dummy scans and
+    censored volumes are left out. The files take XCP-D's names, after the BIDS entities of
+    ``bold``. docs/connectomes.md describes the other options.
     """
-    bold, out, atlas, kind = Path(options.bold), options.out, options.atlas, options.kind
-    mask, tr, dummy_scans, ica = options.mask, options.tr, options.dummy_scans, options.ica
-    labels, motion, reference = options.labels, options.motion, options.reference
-    estimator = Connectivity(kind)
-    if not bold.is_file():
+    bold, out, kind = options.bold, Path(options.out), options.kind
+    if is_path(bold) and not Path(bold).is_file():
         raise InputError(bold, "no such image file", "Check the path")
-    if mask and is_cifti(bold):
-        raise InputError("--mask", "a CIFTI run takes no mask", "Leave it out")
-    inputs = [bold, atlas, mask, labels, motion, reference]
-    with limit_threads(options.nthreads), output_folder(out, inputs) as staging:
-        if atlas:
-            found = _atlas_nodes(bold, load_atlas(atlas), mask, tr, options.assume_same_space)
-        elif bold.name.endswith(".ptseries.nii"):
-            found = nodes.parcel_nodes(bold, tr)
-        else:
-            ica_dir = find_ica_dir(ica) if ica else _find_ica(bold, Path(out))
-            ica_dir = ica_dir or _decompose(bold, staging, mask, tr, dummy_scans)
-            found = nodes.component_nodes(ica_dir, Path(labels or _find_labels(ica_dir)), tr)
-        files = ConnectomeFiles.of_run(out, bold, found.label, kind)
-        require_own_files(files, bold)
-        skip = max(_count_dummy_scans(bold, len(found.series), dummy_scans), found.unusable_volumes)
-        series, record = _prepare(
-            bold, found, skip, options.min_coverage, options.bandpass, options.prewhiten
-        )
-        record |= {
-            "MeanFramewiseDisplacement": _mean_displacement(bold, motion, len(found.series), skip),
-            "Atlas": atlas and str(atlas),
-            "TangentReference": str(reference or "identity") if kind == "tangent" else None,
+    record = read_record(options.record) if options.record else find_record(bold)
+    options = replace(options, tr=options.tr or (record.t_r if record else None))
+    with (
+        limit_threads(options.nthreads),
+        output_folder(
+            out,
+            options.keywords().values(),
+            stale=lambda: run_files.earlier_matrices(files),
+            check=lambda: run_files.require_own_files(files, bold),
+        ) as staging,
+    ):
+        found = _find_nodes(options, record)
+        files = ConnectomeFiles.of_run(out, image_path(bold), found.label, kind)
+        volumes = find_sample_mask(bold, len(found.series), options.dummy_scans, record)
+        volumes = replace(volumes, dummy_scans=max(volumes.dummy_scans, found.unusable_volumes))
+        series, steps = _prepare(options, found, volumes)
+        reference = _from(out, options.reference) or "identity"
+        sidecar = {
+            **run_files.source_fields(bold, out),
+            **steps,
+            "MeanFramewiseDisplacement": _mean_displacement(options, record, volumes),
+            "Atlas": _from(out, options.atlas),
+            "TangentReference": reference if kind == "tangent" else None,
         }
-        if reference:
-            estimator = _fit_reference(reference, found, ~flat_regions(series))
+        estimator = Connectivity(kind)
+        if options.reference:
+            estimator = _fit_reference(options.reference, found, ~flat_regions(series))
         staged, matrix = replace(files, folder=staging), run_matrix(series, estimator)
-        write_run(staged, bold, found.regions, series, matrix, record)
-        write_columns(
-            staged.coverage_file, {"Node": found.regions.names, "coverage": found.coverage}
-        )
+        run_files.write_run(staged, found.regions, series, matrix, sidecar)
+        coverage = {"Node": found.regions.names, "coverage": found.coverage}
+        write_columns(staged.coverage_file, coverage)
         if options.figure:
             from metaclean.report.connectome.figures import draw_matrices
 
@@ -84,107 +91,97 @@ def extract_connectome(options: ConnectomeOptions) -> ConnectomeFiles:
     return files
 
 
-def _atlas_nodes(
-    bold: Path,
-    atlas: VolumeAtlas | SurfaceAtlas,
-    mask: StrPath | None,
-    tr: float | None,
-    assume_same_space: bool,
-) -> NodeSeries:
-    if is_cifti(bold) != isinstance(atlas, SurfaceAtlas):
+def _from(out: Path, source: Any) -> str | None:
+    """A file's path from the sidecar, or an atlas's name."""
+    if source is None:
+        return None
+    path = image_path(source)
+    return os.path.relpath(path, out) if path.exists() else str(path)
+
+
+def _find_nodes(options: ConnectomeOptions, record: Record | None) -> NodeSeries:
+    bold, path = options.bold, image_path(options.bold)
+    atlas: Any = None if options.atlas is None else load_atlas(options.atlas)
+    if atlas and is_surface(bold) != isinstance(atlas, SurfaceAtlas):
         remedy = "Give a dlabel atlas for a dtseries run, and a NIfTI atlas for a NIfTI run"
-        raise InputError(bold, "the atlas is in another space: only one of them is CIFTI", remedy)
-    if isinstance(atlas, SurfaceAtlas):
-        return nodes.surface_nodes(bold, atlas, tr)
-    return nodes.volume_nodes(bold, atlas, mask, tr, assume_same_space)
+        raise InputError(path, "the atlas is in another space: only one of them is CIFTI", remedy)
+    if is_surface(bold):
+        if options.mask is not None:
+            raise InputError("--mask", "a CIFTI run takes no mask", "Leave it out")
+        if found := cifti_nodes(bold, atlas, options.tr):
+            return found
+    elif atlas:
+        return volume_nodes(bold, atlas, options.mask, options.tr, options.assume_same_space)
+    ica = find_components(path, options.ica, record) or _own_components(options)
+    return component_nodes(ica, options.labels, record, options.tr)
 
 
-def _ica_name(bold: Path) -> str:
-    return names.RunFiles(Path(), names.run_name(bold)).ica_dir.name
-
-
-def _find_ica(bold: Path, out: Path) -> Path | None:
-    """The folder that ``metaclean run``, FEAT or an earlier call made for this run."""
-    folders = [bold.with_name(_ica_name(bold)), out / _ica_name(bold)]
-    if bold.name.startswith("filtered_func_data"):
-        folders.append(bold.with_name(FEAT_ICA))
-    return next((folder for folder in folders if (folder / "melodic_mix").is_file()), None)
-
-
-def _decompose(
-    bold: Path, folder: Path, mask: StrPath | None, tr: float | None, dummy_scans: int | None
-) -> Path:
-    if is_cifti(bold):
-        raise InputError(bold, "no components were found for this run", "Give --atlas or --ica")
-    from metaclean.workflows.decomposing import decompose
+def _own_components(options: ConnectomeOptions) -> Path:
+    """The decomposition of this very run in the output folder, made now if need be."""
+    bold, path = options.bold, image_path(options.bold)
+    ica_dir = RunFiles(Path(options.out), name_of_run(path)).ica_dir
+    if ica_dir.exists():
+        source, checksum = read_ica_record(ica_dir).get("source", {}), image_checksum(bold)
+        if source.get("checksum", checksum) == checksum and refers_to(source, bold, ica_dir):
+            return ica_dir
+        raise InputError(ica_dir, f"it was not made from {path}", "Choose another -o")
+    if is_surface(bold):
+        raise InputError(path, "no components were found for this run", "Give --atlas or --ica")
+    from metaclean.workflows.decomposing import write_ica
     from metaclean.workflows.labelling import label
 
     log.info("No atlas and no ICA folder: finding this run's signal components")
-    ica_dir = decompose(bold, folder / _ica_name(bold), mask=mask, tr=tr, dummy_scans=dummy_scans)
-    label(ica_dir)
+    label(write_ica(DecomposeOptions(**options.keywords(DecomposeOptions) | {"out": ica_dir})))
     return ica_dir
 
 
-def _find_labels(ica_dir: Path) -> Path:
-    for name in (names.CORRECTIONS, names.LABELS):
-        if (ica_dir / name).is_file():
-            return ica_dir / name
-    raise InputError(ica_dir, "holds no labels", "Run `metaclean label` on it, or give --labels")
-
-
-def _count_dummy_scans(bold: Path, volumes: int, given: int | None) -> int:
-    """As given, as the cleaned run's sidecar records, or as fMRIPrep marked them."""
-    if given is None:
-        sidecar = nodes.read_sidecar(bold)
-        given = sidecar.get("NonSteadyStateVolumes", sidecar.get("settings", {}).get("dummy_scans"))
-    if given is None:
-        confounds = find_confounds(bold)
-        given = count_non_steady(read_confounds(confounds, volumes)) if confounds else 0
-    if not isinstance(given, int) or not 0 <= given <= volumes - MIN_FRAMES:
-        cause = f"{given} dummy scans of {volumes} volumes"
-        raise InputError(bold, cause, f"A connectome needs at least {MIN_FRAMES} steady volumes")
-    return given
-
-
-def _mean_displacement(bold: Path, motion: StrPath | None, volumes: int, skip: int) -> float | None:
-    path = motion or find_confounds(bold)
-    if not path:
+def _mean_displacement(
+    options: ConnectomeOptions, record: Record | None, volumes: SampleMask
+) -> float | None:
+    """Over the steady volumes. Censored ones count, since their motion is the person's."""
+    motion = find_confounds(image_path(options.bold)) if options.motion is None else options.motion
+    if motion is None and record and record.content["format_version"] > 1:
+        return record.mean_fd
+    motion = record.find("motion") if motion is None and record else motion
+    if motion is None:
         return None
-    return float(framewise_displacement(read_motion(path, volumes)[skip:])[1:].mean())
+    steady = read_motion(motion, volumes.n_volumes)[volumes.steady]
+    return float(framewise_displacement(steady)[1:].mean())
 
 
 def _prepare(
-    bold: Path,
-    found: NodeSeries,
-    skip: int,
-    min_coverage: float,
-    band: Sequence[float] | None,
-    prewhiten: bool,
+    options: ConnectomeOptions, found: NodeSeries, volumes: SampleMask
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    """The series that the matrix is made from, NaN for uncovered regions, and their record."""
-    covered = (found.coverage >= min_coverage) & ~flat_regions(found.series[skip:])
+    """The series that the matrix is made from, NaN for uncovered regions, and what was done."""
+    bold, band, names = image_path(options.bold), options.bandpass, np.array(found.regions.names)
+    if (count := volumes.kept.sum()) < MIN_FRAMES:
+        cause = f"dummy scans and censoring leave {count} of {volumes.n_volumes} volumes"
+        raise InputError(bold, cause, f"A connectome needs at least {MIN_FRAMES}")
+    values, kept = found.series[volumes.kept], volumes.kept[volumes.steady]
+    covered = (found.coverage >= options.min_coverage) & ~flat_regions(values)
     if covered.sum() < 2:
         cause = f"covers {covered.sum()} of the atlas's {len(covered)} regions"
         raise InputError(bold, cause, "Check that both are in the same space")
     if not covered.all():
-        log.warning("n/a, for lack of coverage: %s", some(np.array(found.regions.names)[~covered]))
-    values, tr, orders = found.series[skip:, covered], found.tr, None
+        log.warning("n/a, for lack of coverage: %s", some(names[~covered]))
+    tr, skip, orders = found.tr, volumes.dummy_scans, None
+    values = filtering.bridge(values[:, covered], kept)
     if band:
-        if found.tr is None:
+        if tr is None:
             raise InputError(bold, "--bandpass needs the repetition time (TR)", TR_REMEDY)
-        values = filter_band(values, found.tr, low=band[0], high=band[1])
-    if prewhiten:
-        white = whiten(values, tr, band[1] if band else 0)
-        values, tr, skip = white.series, tr and tr * white.step, skip + white.first
-        labels = np.array(found.regions.names)[covered]
-        orders = dict(zip(labels, white.orders.tolist(), strict=True))
-    series = np.full((len(values), len(covered)), np.nan)
-    series[:, covered] = values
+        values = filtering.bandpass(values, tr, *band)
+    if options.prewhiten:
+        white = filtering.whiten(values, tr, band[1] if band else 0, kept)
+        kept, tr, skip = white.kept, tr and tr * white.step, skip + white.first
+        orders = dict(zip(names[covered], white.orders.tolist(), strict=True))
+    series = np.full((kept.sum(), len(covered)), np.nan)
+    series[:, covered] = white.series if options.prewhiten else values[kept]
     return series, {
         "RepetitionTime": tr,
         "DroppedLeadingVolumes": skip,
-        "MinimumCoverage": min_coverage,
-        "BandPassHz": list(band) if band else None,
+        CENSORED: np.flatnonzero(~kept).tolist(),
+        "MinimumCoverage": options.min_coverage,
+        "BandPassHz": band,
         "AutoregressiveOrders": orders,
     }
 

@@ -22,7 +22,7 @@ from metaclean.core.runtime import limit_threads, log, progress
 from metaclean.io.connectome.listing import RUNS_TABLE, list_table
 from metaclean.io.connectome.names import ConnectomeFiles
 from metaclean.io.connectome.outputs import output_folder, write_columns, write_rows, write_summary
-from metaclean.io.connectome.run_files import write_run
+from metaclean.io.connectome.run_files import require_own_files, source_fields, write_run
 from metaclean.io.connectome.snirf import read_snirf
 from metaclean.report.connectome.figures import draw_matrices
 
@@ -53,7 +53,10 @@ def fnirs_connectome(options: FnirsOptions) -> FnirsFiles:
     with limit_threads(options.nthreads):
         if source.suffix.lower() == ".snirf":
             prefixes = [re.sub(r"_nirs$", "", source.stem)]
-            with output_folder(out, [source]) as folder:
+            own = _files(out, prefixes[0], CONTRASTS[0])
+            with output_folder(
+                out, [source], check=lambda: require_own_files(own, source)
+            ) as folder:
                 _write_recording(source, folder, prefixes[0], options)
         else:
             prefixes = _write_cohort(source, out, options)
@@ -127,12 +130,13 @@ def _write_recording(path: Path, folder: Path, prefix: str, options: FnirsOption
         series = every_channel[:, is_long]
         matrices[contrast] = matrix = run_matrix(series, Connectivity("pearson"))
         record = {
+            **source_fields(path, Path(options.out, contrast)),
             "RepetitionTime": haemoglobin.tr,
             "Units": "uM",
             "DroppedLeadingVolumes": haemoglobin.first_sample,
             "Settings": options.keywords(FnirsSettings),
         }
-        write_run(_files(folder, prefix, contrast), path, regions, series, matrix, record)
+        write_run(_files(folder, prefix, contrast), regions, series, matrix, record)
     status = np.where(good, "good", np.where(is_long, "pruned", "short"))
     columns = {"name": recording.channels, "distance_mm": 1e3 * recording.distances, "snr": snr}
     write_columns(folder / f"{prefix}_desc-quality_channels.tsv", {**columns, "status": status})
