@@ -150,6 +150,14 @@ def test_component_connectomes_follow_the_record_and_corrections(tmp_path, clean
         assert list(pd.read_table(files.timeseries_file)) == ["IC1", "IC3"]
 
 
+def test_an_image_in_another_space_shares_the_runs_record(tmp_path, cleaned):
+    bold, ica, sources = cleaned
+    sidecar_path(bold).rename(tmp_path / "elsewhere_desc-metaclean_bold.json")
+    sidecar_path(bold).write_text('{"DenoisingMode": "soft", "CensoredVolumes": [40]}')
+    matrix = pd.read_table(extract_connectome(bold, tmp_path, ica=ica).matrix_file, index_col=0)
+    np.testing.assert_allclose(matrix, np.corrcoef(sources[:, :3].T), atol=1e-6)
+
+
 def test_nodes_notice_a_change_in_a_file_that_a_table_lists(tmp_path, cohort, make_bold, atlas):
     table = write_cohort(tmp_path / "cohort", cohort)
     connectome = Connectome(in_file=make_bold(), atlas=str(atlas), kind="tangent", reference=table)

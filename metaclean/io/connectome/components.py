@@ -13,8 +13,9 @@ from metaclean.io.connectome.names import COMPONENTS_LABEL, name_of_run
 from metaclean.io.connectome.nodes import NodeSeries
 from metaclean.io.labels import read_labels
 from metaclean.io.melodic import find_folder_tr, find_ica_dir, read_mixing
-from metaclean.io.names import FEAT_ICA, RunFiles
-from metaclean.io.record import Record
+from metaclean.io.names import FEAT_ICA, RunFiles, sidecar_path
+from metaclean.io.record import Record, find_folder_record
+from metaclean.io.tables import read_json
 
 
 def find_components(bold: Path, ica: Any, record: Record | None) -> Path | None:
@@ -25,6 +26,12 @@ def find_components(bold: Path, ica: Any, record: Record | None) -> Path | None:
     folders = [RunFiles(bold.parent, name_of_run(bold)).ica_dir]
     folders += [bold.with_name(FEAT_ICA)] if bold.name.startswith("filtered_func_data") else []
     return next((folder for folder in folders if (folder / "melodic_mix").is_file()), None)
+
+
+def shared_record(bold: Path, ica: Path) -> Record | None:
+    """A run's images in other spaces have only a sidecar, and share the decomposed one's record."""
+    is_cleaned = sidecar_path(bold).is_file() and "DenoisingMode" in read_json(sidecar_path(bold))
+    return find_folder_record(ica, mixing_checksum(read_mixing(ica))) if is_cleaned else None
 
 
 def component_nodes(ica: Path, labels: Any, record: Record | None, tr: float | None) -> NodeSeries:

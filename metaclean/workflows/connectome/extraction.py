@@ -23,7 +23,7 @@ from metaclean.io.confounds import find_confounds
 from metaclean.io.connectome import run_files
 from metaclean.io.connectome.atlas import SurfaceAtlas, load_atlas
 from metaclean.io.connectome.cohort import read_cohort
-from metaclean.io.connectome.components import component_nodes, find_components
+from metaclean.io.connectome.components import component_nodes, find_components, shared_record
 from metaclean.io.connectome.names import ConnectomeFiles, name_of_run
 from metaclean.io.connectome.nodes import NodeSeries, cifti_nodes, volume_nodes
 from metaclean.io.connectome.outputs import output_folder, write_columns
@@ -81,7 +81,7 @@ def extract_connectome(options: ConnectomeOptions) -> ConnectomeFiles:
             estimator = _fit_reference(options.reference, found, ~flat_regions(series))
         staged, matrix = replace(files, folder=staging), run_matrix(series, estimator)
         run_files.write_run(staged, found.regions, series, matrix, sidecar)
-        coverage = {"Node": found.regions.names, "coverage": found.coverage}
+        coverage: dict[str, Any] = {"Node": found.regions.names, "coverage": found.coverage}
         write_columns(staged.coverage_file, coverage)
         if options.figure:
             from metaclean.report.connectome.figures import draw_matrices
@@ -113,7 +113,7 @@ def _find_nodes(options: ConnectomeOptions, record: Record | None) -> NodeSeries
     elif atlas:
         return volume_nodes(bold, atlas, options.mask, options.tr, options.assume_same_space)
     ica = find_components(path, options.ica, record) or _own_components(options)
-    return component_nodes(ica, options.labels, record, options.tr)
+    return component_nodes(ica, options.labels, record or shared_record(path, ica), options.tr)
 
 
 def _own_components(options: ConnectomeOptions) -> Path:
@@ -131,7 +131,7 @@ def _own_components(options: ConnectomeOptions) -> Path:
     from metaclean.workflows.labelling import label
 
     log.info("No atlas and no ICA folder: finding this run's signal components")
-    label(write_ica(DecomposeOptions(**options.keywords(DecomposeOptions) | {"out": ica_dir})))
+    label(write_ica(replace(DecomposeOptions(**options.keywords(DecomposeOptions)), out=ica_dir)))
     return ica_dir
 
 
