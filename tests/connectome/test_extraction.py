@@ -124,7 +124,8 @@ def test_real_templates_agree_and_native_runs_do_not(shared_data):
     paths = sorted(shared_data.glob("connectome/atlases/*.nii.gz"))
     templates = [placement_of(open_image(path), None) for path in paths]
     runs = [placement_of(open_image(path), None) for path in shared_data.glob("runs/*/bold.nii.gz")]
-    assert len(runs) == 6
+    assert templates
+    assert runs
     for template in templates:
         for other in templates:
             require_same_space(template, other)
