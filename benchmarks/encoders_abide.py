@@ -7,9 +7,9 @@ import numpy as np
 from connectome_data import parser, timed
 from encoders_data import in_development_half, load_cohort, print_row
 
-from metaclean.encoders import make_encoder
+from metaclean.core.options.encoders import CONTROLS, METHODS, SCHEMES
+from metaclean.encoders.methods import make_encoder
 from metaclean.encoders.probe import METRICS, probe, score
-from metaclean.encoders.settings import CONTROLS, METHODS, SCHEMES
 from metaclean.encoders.splits import make_splits
 
 if __name__ == "__main__":

@@ -9,10 +9,9 @@ from encoders_data import in_development_half, load_cohort, print_row
 from metaclean.connectome.estimators import edges
 from metaclean.connectome.matching import Method
 from metaclean.connectome.pairing import all_pairs, repeated_rows
-from metaclean.encoders import make_encoder
 from metaclean.encoders.baselines import Extractor, identification_baselines
-from metaclean.encoders.commands import PAPER_SECONDS
-from metaclean.encoders.evaluation import evaluate
+from metaclean.encoders.evaluation import PAPER_SECONDS, evaluate
+from metaclean.encoders.methods import make_encoder
 
 VARIANTS = (
     {"seed": 1},

@@ -1,58 +1,61 @@
 """Nodes that train, apply, tune and score connectome encoders."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
-from nipype.interfaces.base import Directory, File, TraitedSpec, traits
+from nipype.interfaces.base import File, TraitedSpec, traits
 
-from metaclean import encoders
-from metaclean.encoders.settings import CONTROLS, METHODS, PRESETS, SCHEMES
-from nipype_interfaces.base import MetacleanInterface, ThreadedInputSpec
+import metaclean
+from metaclean.core.options import encoders
+from metaclean.io.connectome.listing import list_runs
+from metaclean.io.connectome.outputs import SUMMARY_NAME
+from nipype_interfaces.base import MetacleanInterface, inputs_of
+from nipype_interfaces.hashing import DeepHashInputSpec
 
 
-class _CohortInputSpec(ThreadedInputSpec):
-    table = traits.Either(
-        File(exists=True),
-        Directory(exists=True),
-        mandatory=True,
-        desc="table of participant_id, run, path and tr, or a `bids` output folder",
-    )
-    atlas = traits.Str(desc="which atlas, if the folder holds several")
-    device = traits.Str(desc="cpu or cuda")
+class _CohortInputSpec(DeepHashInputSpec):
+    def also_reads(self) -> Iterable[Path | None]:
+        if self.table:
+            runs = list_runs(self.table, self.atlas or None).paths
+            yield from (*runs, *(run.with_suffix(".json") for run in runs))
+            yield from (Path(self.table, name) for name in ("runs.tsv", "participants.tsv"))
+        if tuned := getattr(self, "tuned", None):
+            yield Path(tuned, SUMMARY_NAME)
 
 
 class _TrainingInputSpec(_CohortInputSpec):
-    preset = traits.Enum(*PRESETS, desc="paper gives the published sizes")
     settings = traits.Dict(traits.Str, desc="settings that override the preset, such as steps")
-    seed = traits.Int(desc="random seed")
+
+
+def _written(file_name: str, summary: str) -> File:
+    return File(exists=True, desc=summary, file_name=file_name)
+
+
+class _SummaryOutputSpec(TraitedSpec):
+    summary_file = _written(SUMMARY_NAME, "JSON record of settings and results")
 
 
 class _EncoderNode(MetacleanInterface):
-    """Hands its inputs to one function of ``metaclean.encoders``, under the same names."""
-
     function: ClassVar[str]
     out_name: ClassVar[str] = "."
-    files: ClassVar[dict[str, str]]
 
     def _run_interface(self, runtime: Any) -> Any:
-        names = set(self.inputs.copyable_trait_names()) - {"num_threads"}
-        options = self.given(*names, nthreads="num_threads")
-        options = {**options.pop("settings", {}), **options}
-        getattr(encoders, self.function)(out=Path(runtime.cwd, self.out_name), **options)
-        paths = {key: Path(runtime.cwd, name) for key, name in self.files.items()}
-        self._results = {key: str(path) for key, path in paths.items() if path.exists()}
+        options = getattr(self.inputs, "settings", None) or {}
+        out = Path(runtime.cwd, self.out_name)
+        getattr(metaclean, self.function)(out=out, **{**options, **self.options()})
+        for name, trait in self._outputs().items():
+            if (path := Path(runtime.cwd, trait.file_name)).exists():
+                self._results[name] = str(path)
         return runtime
 
 
-class FitEncoderInputSpec(_TrainingInputSpec):
-    method = traits.Enum(*METHODS, desc="which encoder")
-    tuned = File(exists=True, desc="TuneEncoder's summary_file, whose settings to use")
-    model = File(exists=True, desc="a trained model to start from")
-    label = traits.Str(desc="fine-tune to predict this column")
+class FitEncoderInputSpec(inputs_of(encoders.FitOptions, _TrainingInputSpec, out=None)):  # type: ignore[misc]
+    pass
 
 
 class FitEncoderOutputSpec(TraitedSpec):
-    model = File(exists=True, desc="the trained encoder")
+    model = _written("encoder.safetensors", "the trained encoder")
 
 
 class FitEncoder(_EncoderNode):
@@ -62,21 +65,16 @@ class FitEncoder(_EncoderNode):
     output_spec = FitEncoderOutputSpec
     function = "fit_encoder"
     out_name = "encoder.safetensors"
-    files: ClassVar = {"model": out_name}
 
 
-class _SummaryOutputSpec(TraitedSpec):
-    summary_file = File(exists=True, desc="JSON record of settings and results")
-
-
-class ApplyEncoderInputSpec(_CohortInputSpec):
-    model = File(exists=True, mandatory=True, desc="a trained encoder")
+class ApplyEncoderInputSpec(inputs_of(encoders.ApplyOptions, _CohortInputSpec, out=None)):  # type: ignore[misc]
+    pass
 
 
 class ApplyEncoderOutputSpec(_SummaryOutputSpec):
-    embeddings_file = File(exists=True, desc="NumPy array, runs x features")
-    runs_file = File(exists=True, desc="which run each row is")
-    edges_file = File(desc="which regions each column joins; VarCoNet only")
+    embeddings_file = _written("embeddings.npy", "NumPy array, runs x features")
+    runs_file = _written("runs.tsv", "which run each row is")
+    edges_file = _written("edges.tsv", "which regions each column joins; VarCoNet only")
 
 
 class ApplyEncoder(_EncoderNode):
@@ -85,25 +83,17 @@ class ApplyEncoder(_EncoderNode):
     input_spec = ApplyEncoderInputSpec
     output_spec = ApplyEncoderOutputSpec
     function = "apply_encoder"
-    files: ClassVar = {
-        "summary_file": "summary.json",
-        "embeddings_file": "embeddings.npy",
-        "runs_file": "runs.tsv",
-        "edges_file": "edges.tsv",
-    }
 
 
-class EvaluateEncoderInputSpec(ApplyEncoderInputSpec):
-    seconds = traits.List(traits.Float, desc="window lengths")
-    windows = traits.Int(desc="windows of each length in a run")
-    runs = traits.List(traits.Either(traits.Str, traits.Int), desc="use only these runs")
+class EvaluateEncoderInputSpec(inputs_of(encoders.ReliabilityOptions, _CohortInputSpec, out=None)):  # type: ignore[misc]
+    runs = traits.List(traits.CStr, desc="use only these runs, by name or number")
 
 
 class EvaluateEncoderOutputSpec(_SummaryOutputSpec):
-    identification_file = File(exists=True, desc="rates by pair of durations")
-    variation_file = File(exists=True, desc="each edge's variances and ICC")
-    identification_figure = File(exists=True)
-    variation_figure = File(exists=True)
+    identification_file = _written("identification.tsv", "rates by pair of durations")
+    variation_file = _written("variation.tsv", "each edge's variances and ICC")
+    identification_figure = _written("identification.png", "the rates, drawn")
+    variation_figure = _written("variation.png", "the variances and ICC, drawn")
 
 
 class EvaluateEncoder(_EncoderNode):
@@ -112,23 +102,16 @@ class EvaluateEncoder(_EncoderNode):
     input_spec = EvaluateEncoderInputSpec
     output_spec = EvaluateEncoderOutputSpec
     function = "evaluate_encoder"
-    files: ClassVar = {
-        "summary_file": "summary.json",
-        "identification_file": "identification.tsv",
-        "variation_file": "variation.tsv",
-        "identification_figure": "identification.png",
-        "variation_figure": "variation.png",
-    }
 
 
-class TuneEncoderInputSpec(_TrainingInputSpec):
-    trials = traits.Int(desc="settings to try")
+class TuneEncoderInputSpec(inputs_of(encoders.TuneOptions, _TrainingInputSpec, out=None)):  # type: ignore[misc]
+    pass
 
 
 class TuneEncoderOutputSpec(_SummaryOutputSpec):
-    model = File(exists=True, desc="the best trial's encoder")
-    trials_file = File(exists=True, desc="each trial's settings and objective")
-    trials_figure = File(exists=True)
+    model = _written("model.safetensors", "the best trial's encoder")
+    trials_file = _written("trials.tsv", "each trial's settings and objective")
+    trials_figure = _written("trials.png", "the objective against each setting")
 
 
 class TuneEncoder(_EncoderNode):
@@ -137,30 +120,18 @@ class TuneEncoder(_EncoderNode):
     input_spec = TuneEncoderInputSpec
     output_spec = TuneEncoderOutputSpec
     function = "tune_encoder"
-    files: ClassVar = {
-        "summary_file": "summary.json",
-        "model": "model.safetensors",
-        "trials_file": "trials.tsv",
-        "trials_figure": "trials.png",
-    }
 
 
-class ProbeEncoderInputSpec(FitEncoderInputSpec):
-    label = traits.Str(mandatory=True, desc="the table's column to predict")
-    positive = traits.Str(desc="the class that F1 and the connections are about")
-    site = traits.Str(desc="the column of sites")
-    schemes = traits.List(traits.Enum(*SCHEMES), desc="how to hold people out")
-    folds = traits.Int(desc="folds of k-fold")
-    repeats = traits.Int(desc="repeats of k-fold")
-    controls = traits.List(traits.Enum(*CONTROLS), desc="also score the encoder in these forms")
+class ProbeEncoderInputSpec(inputs_of(encoders.ProbeOptions, _TrainingInputSpec, out=None)):  # type: ignore[misc]
+    pass
 
 
 class ProbeEncoderOutputSpec(_SummaryOutputSpec):
-    scores_file = File(exists=True, desc="mean scores of each kind of features")
-    splits_file = File(exists=True, desc="scores in each split")
-    predictions_file = File(exists=True, desc="probabilities for every tested run")
-    connections_file = File(exists=True, desc="the most informative connections")
-    connections_figure = File(exists=True)
+    scores_file = _written("scores.tsv", "mean scores of each kind of features")
+    splits_file = _written("splits.tsv", "scores in each split")
+    predictions_file = _written("predictions.tsv", "probabilities for every tested run")
+    connections_file = _written("connections.tsv", "the most informative connections")
+    connections_figure = _written("connections.png", "those connections, drawn")
 
 
 class ProbeEncoder(_EncoderNode):
@@ -169,11 +140,3 @@ class ProbeEncoder(_EncoderNode):
     input_spec = ProbeEncoderInputSpec
     output_spec = ProbeEncoderOutputSpec
     function = "probe_encoder"
-    files: ClassVar = {
-        "summary_file": "summary.json",
-        "scores_file": "scores.tsv",
-        "splits_file": "splits.tsv",
-        "predictions_file": "predictions.tsv",
-        "connections_file": "connections.tsv",
-        "connections_figure": "connections.png",
-    }

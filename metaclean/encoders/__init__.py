@@ -1,5 +1,1 @@
-"""Learned connectomes: VarCoNet and HFMCA. The public names are listed in ``__init__.pyi``."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+"""Learned connectomes: VarCoNet and HFMCA."""

@@ -1,11 +1,9 @@
 """What the encoders share as scikit-learn estimators: inputs, training and fine-tuning."""
 
 import copy
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from metaclean.connectome.cohort import Cohort
-from metaclean.core.errors import InputError, StrPath
+from metaclean.core.errors import InputError
+from metaclean.core.options.encoders import EncoderSettings
 from metaclean.encoders.fine_tuning import Labels, LinearHead, fine_tune
 from metaclean.encoders.provenance import Provenance, digests
-from metaclean.encoders.settings import Settings
-from metaclean.io.checkpoint import CheckpointFile
 from metaclean.learning.loop import (
+    Checkpoint,
     resolve_device,
     seed_everything,
     set_cosine_rate,
@@ -34,7 +32,7 @@ _RUNS_PER_PASS = 32
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
+class Encoder(EncoderSettings, TransformerMixin, BaseEstimator, ABC):
     """``X`` is a ``Cohort``, or a sequence of time x region arrays sampled every ``t_r`` s."""
 
     t_r: float | None = None
@@ -73,14 +71,12 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
         y: object = None,
         *,
         groups: Labels | None = None,
-        checkpoint: StrPath | None = None,
+        checkpoint: Checkpoint | None = None,
         after_step: Callable[[int], None] | None = None,
     ) -> Self:
-        """Train without labels. ``groups`` says whose each array is; by default, a new person's.
-
-        Training resumes from ``checkpoint`` if that was written for the same data and settings.
-        """
-        settings, device = self.settings(), resolve_device(self.device)
+        """Train without labels. ``groups`` says whose each array is; by default, a new person's."""
+        self.settings()
+        device = resolve_device(self.device)
         cohort = self._as_cohort(X, groups)
         people = list(cohort.runs_by_participant().values())
         if len(people) < 2:
@@ -92,11 +88,7 @@ class Encoder(Settings, TransformerMixin, BaseEstimator, ABC):
         objective = self._objective(prepared).to(device)
         self.provenance_ = Provenance.of(cohort)
         optimizer = torch.optim.Adam(objective.parameters(), weight_decay=self.weight_decay)
-        saver = None
-        if checkpoint:
-            identity = {**settings, "seed": self.seed, "data": _checksum(cohort)}
-            saver = CheckpointFile(Path(checkpoint), identity)
-        steps = training_steps(self.method, self.steps, self.seed, objective, optimizer, saver)
+        steps = training_steps(self.method, self.steps, self.seed, objective, optimizer, checkpoint)
         for step, rng in steps:
             set_cosine_rate(optimizer, self.learning_rate, step, self.steps, WARM_UP_SHARE)
             # People are drawn, not runs: nobody may be their own negative.
@@ -198,10 +190,3 @@ def _descend(
     if not loss.isfinite():
         raise InputError("--learning-rate", "training diverged", "Give a lower rate")
     optimizer.step()
-
-
-def _checksum(cohort: Cohort) -> str:
-    digest = hashlib.sha256(repr((cohort.participant_ids, cohort.runs)).encode())
-    for values in (cohort.trs, *cohort.series):
-        digest.update(values.tobytes())
-    return digest.hexdigest()

@@ -9,10 +9,11 @@ import numpy as np
 from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.identification import correlate_rows, identify
 from metaclean.connectome.pairing import RunPair
+from metaclean.core.options.encoders import N_WINDOWS
 from metaclean.encoders.baselines import Extractor
 from metaclean.encoders.segments import crop
 
-N_WINDOWS = 10
+PAPER_SECONDS = (120.0, 300.0, 480.0)
 
 
 @dataclass(frozen=True)

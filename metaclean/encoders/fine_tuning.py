@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from metaclean.connectome.cohort import Cohort
 from metaclean.core.errors import InputError
+from metaclean.core.options.encoders import EncoderSettings
 from metaclean.encoders.linear import fit_linear
-from metaclean.encoders.phenotype import check_class_sizes
-from metaclean.encoders.settings import Settings
+from metaclean.encoders.splits import check_class_sizes
 from metaclean.learning.loop import load_arrays, set_cosine_rate, state_arrays, training_steps
 
 Labels = Sequence[object] | np.ndarray
@@ -38,7 +38,7 @@ def fine_tune(
     frozen: np.ndarray,
     cohort: Cohort,
     labels: Labels,
-    settings: Settings,
+    settings: EncoderSettings,
     seed: int,
 ) -> LinearHead:
     """Train ``network`` in place, and keep the step with the least loss on held-back people.

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from metaclean.connectome.cohort import Cohort
 from metaclean.core.errors import InputError
+from metaclean.core.options.encoders import HFMCASettings
 from metaclean.encoders.base import Encoder, passes
 from metaclean.encoders.graphs import Graph, connectivity_graph
 from metaclean.encoders.segments import check_frames, spread_sample
-from metaclean.encoders.settings import HFMCASettings
 
 _LEAST_FRAMES = 5
 _NORM_RUNS = 256

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import DenseGINConv, GPSConv
 
+from metaclean.core.options.encoders import HFMCASettings
 from metaclean.encoders.graphs import Graph, augment
 from metaclean.encoders.losses import hfmca_loss
-from metaclean.encoders.settings import HFMCASettings
 
 
 class DenseGIN(DenseGINConv):

@@ -17,6 +17,7 @@ from metaclean.encoders.linear import cross_entropy, fit_linear
 from metaclean.encoders.segments import crop, durations
 from metaclean.encoders.splits import Split
 
+N_CONNECTIONS = 20
 METRICS = ("auc", "accuracy", "f1", "cross_entropy", "changed_by_crops")
 # The paper takes 3 and 4 minutes of 5, from the start, the middle and the end.
 _CROP_SHARES, _CROP_POSITIONS = (0.6, 0.8), (0, 0.5, 1)
@@ -44,6 +45,11 @@ class ProbeResult:
     outcomes: dict[Row, list[Outcome]] = field(default_factory=dict)
     # For each kind of connectome, the positive class's mean weight less the other classes'.
     importance: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def strongest(self, name: str, n_regions: int) -> tuple[np.ndarray, np.ndarray]:
+        """The most important edges of a kind of connectome: their two regions, and weights."""
+        top = np.argsort(-np.abs(self.importance[name]))[:N_CONNECTIONS]
+        return np.transpose(np.triu_indices(n_regions, 1))[top], self.importance[name][top]
 
     def table(self) -> list[dict[str, Any]]:
         """Each score's mean and standard deviation over the splits in which it is defined."""

@@ -9,9 +9,9 @@ import numpy as np
 from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.estimators import edges, pearson, standardize
 from metaclean.connectome.identification import correlate_rows
+from metaclean.core.cells import column_key
 from metaclean.core.errors import InputError
 from metaclean.encoders.segments import spread_sample
-from metaclean.io.tables import column_key
 
 # Unnamed regions are judged by their connectivity, where the training runs had a clear pattern.
 _MIN_REGIONS_TO_JUDGE = 20

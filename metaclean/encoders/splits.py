@@ -1,5 +1,6 @@
 """Dividing people into training and test sets."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -8,13 +9,10 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from metaclean.connectome.cohort import Cohort
 from metaclean.core.errors import InputError
+from metaclean.core.options.encoders import SCHEMES
 from metaclean.core.runtime import log
 from metaclean.encoders.linear import INNER_FOLDS
-from metaclean.encoders.phenotype import check_class_sizes
-from metaclean.encoders.settings import SCHEMES
 from metaclean.learning.loop import seed_everything
-
-MAX_FOLDS = MAX_REPEATS = 100
 
 
 @dataclass(frozen=True)
@@ -39,12 +37,6 @@ def make_splits(
     seed: int = 0,
 ) -> list[Split]:
     """Runs that are ``untestable`` only ever train. Without ``sites``, no site is left out."""
-    for option, value, least, most in (
-        ("--folds", folds, 2, MAX_FOLDS),
-        ("--repeats", repeats, 1, MAX_REPEATS),
-    ):
-        if not least <= value <= most:
-            raise InputError(option, f"got {value}", f"Give {least} to {most}")
     people = np.array(cohort.participant_ids)
     rows = np.arange(len(cohort)) if untestable is None else np.flatnonzero(~untestable)
     tests = []
@@ -79,3 +71,13 @@ def _folds(
         splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=state)
         for fold, (_, test) in enumerate(splitter.split(rows, labels[rows], people[rows]), 1):
             yield f"{repeat}.{fold}", rows[test]
+
+
+def check_class_sizes(labels: np.ndarray, people: np.ndarray, least: int, source: str) -> None:
+    sizes = Counter(label for label, _ in sorted(set(zip(labels.tolist(), people, strict=True))))
+    if len(sizes) < 2:
+        raise InputError(source, "there is only one class to train on", "Give 2 or more")
+    name, size = sizes.most_common()[-1]
+    if size < least:
+        cause = f"the class {name!r} has {size} people where {least} are needed"
+        raise InputError(source, cause, "Add people, use fewer folds, or mark that class n/a")

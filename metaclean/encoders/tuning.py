@@ -17,7 +17,6 @@ from metaclean.encoders.segments import durations
 from metaclean.encoders.varconet import VarCoNet
 from metaclean.learning.loop import seed_everything
 
-MAX_TRIALS = 10_000
 _VALIDATION_SHARE = 1 / 3
 _N_VALIDATIONS = 4  # in each trial
 
@@ -51,8 +50,6 @@ def search(start: VarCoNet, cohort: Cohort, n_trials: int, fixed: Collection[str
     except ImportError as error:
         remedy = "Run: pip install 'metaclean-fmri[tune]'"
         raise InputError("embed tune", "needs Optuna", remedy) from error
-    if not 1 <= n_trials <= MAX_TRIALS:
-        raise InputError("--trials", f"got {n_trials}", f"Give 1 to {MAX_TRIALS:,}")
     train, validation = split_people(cohort, start.seed)
     space = {k: one for k, one in _space(start, len(cohort.regions)).items() if k not in fixed}
     if not space:

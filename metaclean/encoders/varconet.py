@@ -12,10 +12,10 @@ from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.estimators import edges, flat_regions, pearson, standardize
 from metaclean.connectome.spd import map_eigenvalues, to_tangent
 from metaclean.core.errors import InputError
+from metaclean.core.options.encoders import VarCoNetSettings
 from metaclean.encoders.base import Encoder
 from metaclean.encoders.losses import simclr_loss
 from metaclean.encoders.segments import check_frames, pad, random_segment, resample
-from metaclean.encoders.settings import VarCoNetSettings
 from metaclean.encoders.varconet_network import VarCoNetNetwork, cosine_connectome, upper_triangle
 
 _FIXED_CROP_SHARE = 0.9

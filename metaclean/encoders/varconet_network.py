@@ -5,7 +5,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from metaclean.encoders.settings import VarCoNetSettings
+from metaclean.core.options.encoders import VarCoNetSettings
 
 N_KERNELS = 16
 

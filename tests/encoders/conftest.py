@@ -1,7 +1,8 @@
 import pytest
 
 from metaclean.core.runtime import limit_threads
-from metaclean.encoders import fit_encoder, make_encoder
+from metaclean.encoders.methods import make_encoder
+from metaclean.workflows.encoders.training import fit_encoder
 from tests.encoders.simulated import SMALL, make_cohort, write_cohort
 
 

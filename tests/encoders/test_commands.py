@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,10 @@ from nipype import Node, Workflow
 
 from metaclean.cli import main
 from metaclean.connectome.identification import correlate_rows, identify
-from metaclean.encoders import apply_encoder, embed_cohort, fit_encoder, load_encoder
 from metaclean.io.connectome.cohort import read_cohort
+from metaclean.io.encoders.models import embed_cohort, load_encoder
+from metaclean.workflows.encoders.applying import apply_encoder
+from metaclean.workflows.encoders.training import fit_encoder, tune_encoder
 from nipype_interfaces import encoders as nodes
 from tests.encoders.simulated import SMALL, flags, make_cohort, write_cohort
 
@@ -43,6 +46,51 @@ def test_command_function_and_nodes_agree(method, train_table, new_table, tmp_pa
     workflow.connect(fit, "model", Node(nodes.ApplyEncoder(table=new_table), "apply"), "model")
     workflow.run()
     np.testing.assert_array_equal(np.load(tmp_path / "embed/apply/embeddings.npy"), expected)
+
+
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_nodes_rerun_only_when_a_listed_file_changes(as_folder, model, tmp_path):
+    table = write_cohort(make_cohort(3, prefix="new"), tmp_path)
+    source = tmp_path if as_folder else table
+
+    def features():
+        apply = nodes.ApplyEncoder(table=source, model=model)
+        path = Path(Node(apply, "apply", base_dir=tmp_path).run().outputs.embeddings_file)
+        return np.load(path), path.stat().st_mtime_ns
+
+    def hashes():
+        kinds = (nodes.FitEncoder, nodes.EvaluateEncoder, nodes.TuneEncoder, nodes.ProbeEncoder)
+        return [kind(table=source).inputs.get_hashval()[1] for kind in kinds]
+
+    (before, written), hashed = features(), hashes()
+    assert (features()[1], hashes()) == (written, hashed)
+    (tmp_path / "new0_1.tsv").write_bytes((tmp_path / "new2_1.tsv").read_bytes())
+    np.testing.assert_allclose(features()[0], before[[4, 1, 2, 3, 4, 5]], atol=1e-6)
+    assert not set(hashes()) & set(hashed)
+
+
+def test_a_rerun_leaves_no_old_result_and_keeps_the_users_files(
+    model, train_table, new_table, tmp_path
+):
+    out, hfmca = tmp_path / "out", tmp_path / "hfmca"
+    fit_encoder(train_table, hfmca, method="hfmca", **SMALL["hfmca"])
+    apply_encoder(new_table, out, model=model)
+    assert (out / "edges.tsv").exists()
+    (out / "notes.tsv").write_text("mine")
+    apply_encoder(new_table, out, model=hfmca)
+    expected = ["embeddings.npy", "notes.tsv", "runs.tsv", "summary.json"]
+    assert sorted(path.name for path in out.iterdir()) == expected
+
+
+@pytest.mark.parametrize("own_model", [False, True])
+def test_a_tuned_model_outlives_other_results_in_its_folder(
+    own_model, model, train_table, new_table, tmp_path
+):
+    tune_encoder(train_table, tmp_path, trials=1, **SMALL["varconet"] | {"steps": 0})
+    tuned = tmp_path / "model.safetensors"
+    before = tuned.read_bytes()
+    embed("apply", new_table, "--model", tuned if own_model else model, "-o", tmp_path)
+    assert tuned.read_bytes() == before
 
 
 def test_fingerprint_matches_the_models_features(model, train_table, new_table, tmp_path, capsys):

@@ -13,9 +13,11 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 from metaclean import InputError
-from metaclean.encoders import VarCoNet, load_encoder, make_encoder, save_encoder
 from metaclean.encoders.linear import cross_entropy
+from metaclean.encoders.methods import make_encoder
 from metaclean.encoders.provenance import Provenance
+from metaclean.encoders.varconet import VarCoNet
+from metaclean.io.encoders.models import checkpoint_file, load_encoder, save_encoder
 from metaclean.learning import loop
 from tests.encoders.simulated import SMALL, make_cohort
 
@@ -68,13 +70,17 @@ def test_an_interrupted_fit_resumes_exactly(encoder, cohort, tmp_path, monkeypat
         if step == 4:
             raise KeyboardInterrupt
 
+    def fit(runs, after_step):
+        checkpoint = checkpoint_file(tmp_path / "saved", encoder, runs)
+        return clone(encoder).fit(runs, checkpoint=checkpoint, after_step=after_step)
+
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
     encoder.set_params(steps=6, dropout=0.2)
     with pytest.raises(KeyboardInterrupt):
-        clone(encoder).fit(cohort, checkpoint=tmp_path / "saved", after_step=interrupt)
+        fit(cohort, interrupt)
     for runs, expected_steps in ((cohort, [4, 5, 6]), (make_cohort(6, seed=1), [1, 2, 3, 4, 5, 6])):
         steps = []
-        resumed = clone(encoder).fit(runs, checkpoint=tmp_path / "saved", after_step=steps.append)
+        resumed = fit(runs, steps.append)
         assert steps == expected_steps
         np.testing.assert_array_equal(resumed.transform(runs), encoder.fit_transform(runs))
 
@@ -170,9 +176,10 @@ def test_cuda_trains_resumes_and_agrees_with_the_cpu(method, tmp_path):
     cohort = make_cohort(16)
     settings = SMALL[method] | {"tuning_steps": 3}
     encoder = make_encoder(method, device="cuda", **settings)
-    features = encoder.fit(cohort, checkpoint=tmp_path / "saved").transform(cohort)
+    checkpoint = checkpoint_file(tmp_path / "saved", encoder, cohort)
+    features = encoder.fit(cohort, checkpoint=checkpoint).transform(cohort)
     assert next(encoder.network_.parameters()).is_cuda
-    resumed = clone(encoder).fit(cohort, checkpoint=tmp_path / "saved")
+    resumed = clone(encoder).fit(cohort, checkpoint=checkpoint)
     np.testing.assert_allclose(resumed.transform(cohort), features, atol=1e-4)
     tuned = encoder.fine_tune(cohort, cohort.column("diagnosis"))
     save_encoder(tuned, tmp_path / "model")

@@ -7,10 +7,10 @@ from scipy.stats import f_oneway, hmean
 from metaclean import InputError
 from metaclean.connectome.estimators import edges
 from metaclean.connectome.pairing import all_pairs
-from metaclean.encoders import VarCoNet
 from metaclean.encoders.baselines import identification_baselines
 from metaclean.encoders.evaluation import Variation, evaluate
 from metaclean.encoders.tuning import search, split_people
+from metaclean.encoders.varconet import VarCoNet
 from tests.encoders.simulated import SMALL, make_cohort
 
 

@@ -8,9 +8,11 @@ from torch_geometric.transforms import AddRandomWalkPE
 
 from metaclean import InputError
 from metaclean.connectome.estimators import edges
-from metaclean.encoders import HFMCA, graphs, hfmca, make_encoder
+from metaclean.encoders import graphs, hfmca
 from metaclean.encoders.evaluation import Variation
+from metaclean.encoders.hfmca import HFMCA
 from metaclean.encoders.hfmca_network import Pretraining
+from metaclean.encoders.methods import make_encoder
 from tests.encoders.simulated import SMALL, make_cohort
 
 

@@ -8,11 +8,12 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 from metaclean import InputError
-from metaclean.encoders import VarCoNet, linear
-from metaclean.encoders.phenotype import labelled_runs, positive_class
+from metaclean.core.options.encoders import CONTROLS
+from metaclean.encoders import linear
 from metaclean.encoders.probe import probe, score
-from metaclean.encoders.settings import CONTROLS
 from metaclean.encoders.splits import make_splits
+from metaclean.encoders.varconet import VarCoNet
+from metaclean.io.encoders.phenotype import labelled_runs, positive_class
 from tests.encoders.simulated import SMALL, make_cohort
 
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -12,9 +13,11 @@ from sklearn.metrics.pairwise import cosine_similarity
 from metaclean import InputError
 from metaclean.connectome.estimators import edge_matrix, edges
 from metaclean.connectome.identification import correlate_rows, identify
-from metaclean.encoders import VarCoNet, make_encoder, varconet
+from metaclean.core.options.encoders import Ablation
+from metaclean.encoders import varconet
+from metaclean.encoders.methods import make_encoder
 from metaclean.encoders.segments import pad, resample
-from metaclean.encoders.settings import ABLATIONS
+from metaclean.encoders.varconet import VarCoNet
 from tests.encoders.simulated import SMALL, make_cohort
 
 
@@ -22,7 +25,7 @@ def small(**settings):
     return VarCoNet(**SMALL["varconet"] | settings)
 
 
-@pytest.mark.parametrize("ablation", ABLATIONS)
+@pytest.mark.parametrize("ablation", get_args(Ablation))
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize("filler", [0, 1e4, np.nan])
 def test_padding_cannot_change_a_result(ablation, training, filler):

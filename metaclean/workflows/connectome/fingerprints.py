@@ -79,7 +79,7 @@ def _features(cohort: Cohort, method: Method, model: StrPath | None, device: str
         cause = f"{len(cohort)} runs of {len(cohort.regions)} regions are over the size limit"
         raise InputError(cohort.source, cause, "Keep runs x regions^2 under a billion")
     if model:
-        from metaclean.encoders import embed_cohort
+        from metaclean.io.encoders.models import embed_cohort
 
         return np.asarray(embed_cohort(model, cohort, device=device), dtype=float)
     return method.matrices(cohort.series)

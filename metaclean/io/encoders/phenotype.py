@@ -1,13 +1,11 @@
 """A table's column as classes."""
 
-from collections import Counter
-
 import numpy as np
 
 from metaclean.connectome.cohort import Cohort, natural_key
+from metaclean.core.cells import MISSING, parse_number
 from metaclean.core.errors import InputError
 from metaclean.core.runtime import log
-from metaclean.io.tables import MISSING, parse_number
 
 MAX_CLASSES = 20
 _CONTROL_NAMES = frozenset(
@@ -55,11 +53,9 @@ def positive_class(classes: list[str], chosen: str | None) -> str:
     raise InputError("--positive", f"got {chosen!r}", f"Choose from {', '.join(classes)}")
 
 
-def check_class_sizes(labels: np.ndarray, people: np.ndarray, least: int, source: str) -> None:
-    sizes = Counter(label for label, _ in sorted(set(zip(labels.tolist(), people, strict=True))))
-    if len(sizes) < 2:
-        raise InputError(source, "there is only one class to train on", "Give 2 or more")
-    name, size = sizes.most_common()[-1]
-    if size < least:
-        cause = f"the class {name!r} has {size} people where {least} are needed"
-        raise InputError(source, cause, "Add people, use fewer folds, or mark that class n/a")
+def run_sites(cohort: Cohort, column: str | None, labels: np.ndarray) -> np.ndarray | None:
+    """Each run's site, if there are several and they are not the very thing to predict."""
+    if column is None and "site" not in cohort.columns:
+        return None
+    sites = categories(cohort, column or "site")
+    return sites if len(set(sites) - {""}) > 1 and not np.array_equal(sites, labels) else None

@@ -1,42 +1,22 @@
-"""Making, saving and loading encoders."""
+"""An encoder's model file and checkpoint."""
 
-from collections.abc import Mapping
-from dataclasses import fields
-from typing import Any
+import hashlib
+from pathlib import Path
 
 import numpy as np
 
 from metaclean.connectome.cohort import Cohort
-from metaclean.core.errors import InputError, StrPath
+from metaclean.core.errors import StrPath
 from metaclean.core.runtime import log
 from metaclean.encoders.base import Encoder
 from metaclean.encoders.fine_tuning import LinearHead
-from metaclean.encoders.hfmca import HFMCA
+from metaclean.encoders.methods import make_encoder
 from metaclean.encoders.provenance import Provenance
-from metaclean.encoders.settings import METHODS, PRESETS, flag
-from metaclean.encoders.varconet import VarCoNet
+from metaclean.io.checkpoint import CheckpointFile
 from metaclean.io.model_file import read_model, write_model
-from metaclean.learning.loop import load_arrays, resolve_device, state_arrays
+from metaclean.learning.loop import load_arrays, state_arrays
 
 KIND = "connectome encoder"
-_ENCODERS: dict[str, type[Encoder]] = {"varconet": VarCoNet, "hfmca": HFMCA}
-
-
-def make_encoder(
-    method: str, preset: str = "default", *, seed: int = 0, device: str = "cpu", **settings: Any
-) -> Encoder:
-    """An unfitted encoder with a preset's settings, overridden by ``settings``."""
-    for option, value, choices in (("--method", method, METHODS), ("--preset", preset, PRESETS)):
-        if value not in choices:
-            raise InputError(option, f"got {value!r}", f"Choose from {', '.join(choices)}")
-    known = [setting.name for setting in fields(METHODS[method])]
-    for name in settings.keys() - known:
-        remedy = f"Choose from {', '.join(map(flag, known))}"
-        raise InputError(flag(name), f"is not a setting of {method}", remedy)
-    encoder = _ENCODERS[method](seed=seed, device=device, **PRESETS[preset][method] | settings)
-    encoder.settings()
-    resolve_device(device)
-    return encoder
 
 
 def save_encoder(encoder: Encoder, path: StrPath) -> None:
@@ -70,15 +50,20 @@ def load_encoder(path: StrPath, device: str = "cpu", t_r: float | None = None) -
         saved["likeness"],
     )
     encoder.network_, encoder.head_ = encoder.build_network(len(saved["regions"])), None
-    load_arrays(encoder.network_, _owned_by("network/", model.tensors))
+    load_arrays(encoder.network_, model.under("network/"))
     if saved["classes"]:
         encoder.head_ = LinearHead(model.tensors["head/weight"].shape[1], saved["classes"])
-        load_arrays(encoder.head_, _owned_by("head/", model.tensors))
+        load_arrays(encoder.head_, model.under("head/"))
     return encoder
 
 
-def _owned_by(prefix: str, tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {k.removeprefix(prefix): value for k, value in tensors.items() if k.startswith(prefix)}
+def checkpoint_file(path: Path, encoder: Encoder, cohort: Cohort) -> CheckpointFile:
+    """A checkpoint that is resumed only with the same data and settings."""
+    digest = hashlib.sha256(repr((cohort.participant_ids, cohort.runs)).encode())
+    for values in (cohort.trs, *cohort.series):
+        digest.update(values.tobytes())
+    identity = {**encoder.settings(), "seed": encoder.seed, "data": digest.hexdigest()}
+    return CheckpointFile(path, identity)
 
 
 def embed_cohort(model_path: StrPath, cohort: Cohort, device: str = "cpu") -> np.ndarray:
