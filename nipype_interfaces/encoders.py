@@ -8,7 +8,7 @@ from nipype.interfaces.base import File, TraitedSpec, traits
 
 import metaclean
 from metaclean.core.options import encoders
-from metaclean.io.connectome.listing import list_runs
+from metaclean.io.connectome.listing import listed_files
 from metaclean.io.connectome.outputs import SUMMARY_NAME
 from nipype_interfaces.base import MetacleanInterface, inputs_of
 from nipype_interfaces.hashing import DeepHashInputSpec
@@ -17,9 +17,7 @@ from nipype_interfaces.hashing import DeepHashInputSpec
 class _CohortInputSpec(DeepHashInputSpec):
     def also_reads(self) -> Iterable[Path | None]:
         if self.table:
-            runs = list_runs(self.table, self.atlas or None).paths
-            yield from (*runs, *(run.with_suffix(".json") for run in runs))
-            yield from (Path(self.table, name) for name in ("runs.tsv", "participants.tsv"))
+            yield from listed_files(self.table)
         if tuned := getattr(self, "tuned", None):
             yield Path(tuned, SUMMARY_NAME)
 
