@@ -20,7 +20,7 @@ from metaclean.io.atomic import refuse_overwrite, staged_files
 from metaclean.io.classifier import load_model, save_model
 from metaclean.io.melodic import read_decomposition
 from metaclean.io.model_file import check_model_output
-from metaclean.io.tables import write_table
+from metaclean.io.tables import read_text, write_table
 from metaclean.learning.loop import resolve_device
 from metaclean.training import evaluation
 from metaclean.training.adaptation import add_site_head, check_labels
@@ -88,10 +88,17 @@ def evaluate(options: EvaluateOptions) -> dict[str, pd.DataFrame]:
         else:
             predictions = evaluation.cross_validate(trainer, runs, scored, options)
     results = evaluation.result_tables(predictions, threshold)
-    with staged_files(options.out) as staging:
+    with staged_files(options.out, lambda: _earlier_ablation(Path(options.out))) as staging:
         for name, table in results.items():
             write_table(staging / f"{name}.tsv", list(table), table.itertuples(index=False))
     return results
+
+
+def _earlier_ablation(out: Path) -> list[Path]:
+    """The one table that not every protocol writes, if the summary beside it shows it is ours."""
+    summary = out / "summary.tsv"
+    is_ours = summary.is_file() and f"\t{evaluation.TARGET_ONLY}\t" in read_text(summary)
+    return [out / "ablation.tsv"] if is_ours else []
 
 
 @with_options(AdaptOptions)

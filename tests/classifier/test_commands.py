@@ -101,6 +101,12 @@ def test_the_ablation_compares_four_settings_on_the_same_components(site, tmp_pa
     ]
     assert set(pd.read_table(tmp_path / "predictions.tsv").subject) == {"sub-1", "sub-3"}
 
+    metaclean.evaluate(site / "courses.toml", tmp_path)
+    assert not (tmp_path / "ablation.tsv").exists()
+    (tmp_path / "ablation.tsv").write_text("mine")
+    metaclean.evaluate(site / "courses.toml", tmp_path)
+    assert (tmp_path / "ablation.tsv").read_text() == "mine"
+
 
 def test_adapting_learns_a_sites_own_criteria(simulated, tmp_path):
     """This site calls networks noise and artefacts signal, which no shipped classifier does."""
