@@ -1,4 +1,4 @@
-"""The commands for one run: ``run``, ``ica``, ``label``, ``clean``, ``report``, ``review``, ``demo``."""
+"""The commands that decompose, label, clean and review one run."""
 
 from typing import Any
 

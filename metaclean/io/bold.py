@@ -149,7 +149,7 @@ def estimate_memory_gb(n_volumes: int, n_voxels: int) -> float:
 
 
 def estimate_run_memory_gb(bold: Any) -> float:
-    """What to ask a scheduler for, to decompose, label and clean ``bold``. Only its header is read."""
+    """What to ask a scheduler for, to decompose, label and clean ``bold``."""
     file = open_bold(bold)
     n_voxels = round(_BRAIN_SHARE * math.prod(file.grid.shape))
     return estimate_memory_gb(file.n_volumes, n_voxels) + _HEADROOM_GB

@@ -31,7 +31,8 @@ _OTHER_RUN = "Give the labels that were made for this decomposition"
 def read_labels(source: Any, mixing: np.ndarray, count_from: int | None = None) -> Labels:
     """Read the labels of the decomposition whose time courses are ``mixing``.
 
-    ``source`` is a file, or values as ``_from_values`` takes them. ``count_from`` settles whether a bare list starts at 0 or 1.
+    ``source`` is a file, or values as ``_from_values`` takes them.
+    ``count_from`` settles whether a bare list starts at 0 or 1.
     """
     if not is_path(source):
         return _from_values(source, mixing.shape[1], 1 if count_from is None else count_from)

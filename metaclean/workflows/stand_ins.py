@@ -1,4 +1,4 @@
-"""The jobs of FSL's other tools, under their file names: ICA-AROMA, fsl_regfilt and ``--Ostats``."""
+"""The jobs of FSL's other tools: ICA-AROMA, fsl_regfilt and ``--Ostats``."""
 
 from collections.abc import Sequence
 from pathlib import Path
