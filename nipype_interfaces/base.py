@@ -52,7 +52,7 @@ def _trait(declared: Field) -> Any:
 
 
 def inputs_of(kind: type, base: type = ThreadedInputSpec, **renamed: str | None) -> Any:
-    """A base class with a trait for each option of ``kind``.
+    """A base class with a trait for each option of ``kind``. Only a subclass can be pickled.
 
     ``bold="in_file"`` gives a trait another name than its keyword, and ``out=None`` leaves it out.
     """

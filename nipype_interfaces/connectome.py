@@ -1,6 +1,5 @@
 """Nodes from a cleaned run to its connectome, and from a cohort to its fingerprints."""
 
-# mypy: disable-error-code=misc
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path

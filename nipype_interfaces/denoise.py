@@ -50,18 +50,22 @@ class _RunSpec(DeepHashInputSpec):
         return beside_run(self.in_file)
 
 
-class MetaCleanInputSpec(inputs_of(RunOptions, _RunSpec, bold="in_file", out=None)):  # type: ignore[misc]
+class MetaCleanInputSpec(inputs_of(RunOptions, _RunSpec, bold="in_file", out=None)):
     def also_reads(self) -> Iterable[Path | None]:
         yield from super().also_reads()
         if isdefined(self.out_dir) and isdefined(self.in_file):
             yield from (self.files("").ica_dir / name for name in PERSONAL_LABELS)
 
 
+class MetaCleanOutputSpec(_outputs(*_OUTPUTS)):
+    pass
+
+
 class MetaClean(MetacleanInterface):
     """``metaclean run`` as a node."""
 
     input_spec = MetaCleanInputSpec
-    output_spec = _outputs(*_OUTPUTS)
+    output_spec = MetaCleanOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
         files = metaclean.run(out=self.inputs.files(runtime.cwd).folder, **self.options()).files
@@ -72,7 +76,11 @@ class MetaClean(MetacleanInterface):
         return runtime
 
 
-class DecomposeOutputSpec(_outputs("ica_dir")):  # type: ignore[misc]
+class DecomposeInputSpec(inputs_of(DecomposeOptions, _RunSpec, bold="in_file", out=None)):
+    pass
+
+
+class DecomposeOutputSpec(_outputs("ica_dir")):
     tr = traits.Float(desc="the repetition time that was found")
     dummy_scans = traits.Int(desc="the leading volumes that were left out")
 
@@ -80,7 +88,7 @@ class DecomposeOutputSpec(_outputs("ica_dir")):  # type: ignore[misc]
 class Decompose(MetacleanInterface):
     """``metaclean ica`` as a node."""
 
-    input_spec = inputs_of(DecomposeOptions, _RunSpec, bold="in_file", out=None)
+    input_spec = DecomposeInputSpec
     output_spec = DecomposeOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
@@ -96,12 +104,12 @@ class Decompose(MetacleanInterface):
         return runtime
 
 
-class LabelInputSpec(inputs_of(LabelOptions, DeepHashInputSpec, ica="ica_dir", out=None)):  # type: ignore[misc]
+class LabelInputSpec(inputs_of(LabelOptions, DeepHashInputSpec, ica="ica_dir", out=None)):
     def also_reads(self) -> Iterable[Path | None]:
         return in_folder(self.ica_dir)
 
 
-class LabelOutputSpec(_outputs("labels_file", "components_file")):  # type: ignore[misc]
+class LabelOutputSpec(_outputs("labels_file", "components_file")):
     noise_components = traits.List(traits.Int, desc="those in labels_file, counted from 1")
 
 
@@ -126,13 +134,13 @@ class Label(MetacleanInterface):
 _CLEAN_NAMES = {"bold": "in_file", "ica": "ica_dir", "labels": "labels_file", "out": "out_file"}
 
 
-class CleanInputSpec(inputs_of(CleanOptions, DeepHashInputSpec, **_CLEAN_NAMES)):  # type: ignore[misc]
+class CleanInputSpec(inputs_of(CleanOptions, DeepHashInputSpec, **_CLEAN_NAMES)):
     def also_reads(self) -> Iterable[Path | None]:
         own = in_folder(self.ica_dir, corrections=not isdefined(self.labels_file))
         return [*beside_run(self.in_file), *own]
 
 
-class CleanOutputSpec(_outputs("out_file", "record_file")):  # type: ignore[misc]
+class CleanOutputSpec(_outputs("out_file", "record_file")):
     variance_removed = traits.Float(desc="a share, from 0 to 1")
     degrees_of_freedom_lost = traits.Int()
 

@@ -62,6 +62,7 @@ def init_metaclean_wf(
         source = _absolute(atlas) if Path(atlas).exists() else os.fspath(atlas)
         connectome = step("connectome", Connectome, atlas=source, kind=kind)
         workflow.connect(clean, "out_file", connectome, "in_file")
+        wire(clean, connectome, "record_file")
         wire(inputnode, connectome, "mask")
         wire(connectome, outputnode, *_CONNECTOME_OUTPUTS)
     return workflow

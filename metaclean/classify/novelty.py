@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from metaclean.classify.inputs import GRID_MM, Inputs
-from metaclean.classify.measures import mirrored_spectrum
+from metaclean.clean.temporal import is_low_passed
 from metaclean.core.structures import Decomposition
 
 # What adult whole-brain or slab EPI spans; the training data and its augmentation lie inside.
@@ -16,7 +16,6 @@ _USUAL = {
     "a duration of {:.0f} s": (80.0, np.inf),
 }
 _MARGIN = 1.5
-_LEAST_FAST_SHARE = 0.01
 
 
 def _map_features(features: np.ndarray) -> np.ndarray:
@@ -46,13 +45,6 @@ def extend_familiar(
     return {**familiar, "limit": np.maximum(familiar["limit"], np.float32(limit))}
 
 
-def _is_low_passed(mixing: np.ndarray) -> bool:
-    """Whether every time course lacks the top third of its spectrum, where artefacts show."""
-    power = np.abs(mirrored_spectrum(mixing)[1:]) ** 2
-    fast = power[2 * len(power) // 3 :].sum(axis=0)
-    return bool((fast < _LEAST_FAST_SHARE * power.sum(axis=0)).all())
-
-
 def unfamiliar_traits(
     familiar: Mapping[str, np.ndarray],
     decomposition: Decomposition,
@@ -72,7 +64,7 @@ def unfamiliar_traits(
         for (text, (low, high)), value in zip(_USUAL.items(), measured, strict=True)
         if not low <= value <= high
     ]
-    if _is_low_passed(decomposition.steady_mixing):
+    if is_low_passed(decomposition.steady_mixing):
         traits.append("low-pass filtered time courses")
     if familiar and _distance(familiar, features) > familiar["limit"][0]:
         traits.append("maps of an unfamiliar kind")

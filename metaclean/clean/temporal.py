@@ -15,6 +15,13 @@ def fast_cosines(n_volumes: int, t_r: float, cutoff: float) -> np.ndarray:
     return np.cos(np.pi * np.outer(np.arange(n_volumes) + 0.5, orders) / n_volumes)
 
 
+def is_low_passed(columns: np.ndarray) -> bool:
+    """Whether the columns lack the top third of their spectrum, as after a low-pass filter."""
+    mirrored = np.vstack([columns, columns[::-1]])  # so that the ends make no step
+    power = np.abs(np.fft.rfft(mirrored, axis=0)[1:]) ** 2
+    return bool((power[2 * len(power) // 3 :].sum(axis=0) < 0.01 * power.sum(axis=0)).all())
+
+
 def spikes(censored: np.ndarray) -> np.ndarray:
     """One regressor per censored volume, which takes that volume out of the rest of the fit."""
     return (np.arange(len(censored))[:, None] == np.flatnonzero(censored)).astype(float)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from metaclean.clean.regressors import standardise
+from metaclean.clean.temporal import is_low_passed
 
 _SAMPLED_VOXELS = 1500
 _LEAST_VOLUMES, _LEAST_VOXELS = 40, 200
@@ -19,7 +20,9 @@ def is_of_another_run(mixing: np.ndarray, series: np.ndarray) -> bool:
     sample = sample[:, sample.any(axis=0)]
     if len(sample) < _LEAST_VOLUMES or sample.shape[1] < _LEAST_VOXELS:
         return False
-    # Slow drifts are alike in all runs; their absence from a filtered ICA proves nothing either.
+    if is_low_passed(mixing) and not is_low_passed(sample):
+        return False  # they would explain little even of their own run
+    # Drifts swamp the plain view of an ICA that had none, and noise the differences of a slow one.
     views = [(mixing, sample), (np.diff(mixing, axis=0), np.diff(sample, axis=0))]
     noise_edge = (1 + np.sqrt(len(sample) / sample.shape[1])) ** 2
     has_patterns = np.linalg.eigvalsh(sample @ sample.T / sample.shape[1])[-3] > 1.5 * noise_edge

@@ -75,8 +75,8 @@ def load_run(
         cause = f"only {n_varying} voxels in the mask vary over time; ICA needs {MIN_VOXELS}"
         subject = bold.path if mask is None else image_path(mask)
         raise InputError(subject, cause, "Give a BOLD run, and a --mask over its brain")
-    if n_varying < len(run.mask):
-        counts = (len(run.mask) - n_varying - n_broken, n_broken)
+    if n_varying < len(run.mask) or n_broken:
+        counts = (max(0, len(run.mask) - n_varying - n_broken), n_broken)
         log.info("Leaving %d constant and %d non-finite voxels out of the ICA", *counts)
     return loaded
 
@@ -84,24 +84,25 @@ def load_run(
 def load_voxels(bold: ImageFile, given_mask: Any, t_r: Any, dummy_scans: int) -> LoadedRun:
     """Read the brain's voxels, however few. Non-finite ones become 0."""
     if given_mask is None:
-        series, mask, is_complete = _read_unmasked(bold, dummy_scans)
+        preview = _first_volumes_mean(bold, dummy_scans)
+        series, mask, is_complete = _read_unmasked(bold, preview)
+        n_outside = np.count_nonzero(~np.isfinite(preview) & ~mask.volume)
     else:
         mask = read_brain_mask(given_mask, bold)
         _require_memory(bold, mask)
-        series, is_complete = bold.read(mask), True
+        series, is_complete, n_outside = bold.read(mask), True, 0
     with np.errstate(invalid="ignore", over="ignore"):
         non_finite = ~np.isfinite(series.sum(axis=0))
     series[:, non_finite] = 0
-    return LoadedRun(bold, Run(series, mask, t_r, dummy_scans), is_complete, int(non_finite.sum()))
+    return LoadedRun(bold, Run(series, mask, t_r, dummy_scans), is_complete, int(non_finite.sum() + n_outside))
 
 
-def _read_unmasked(bold: ImageFile, dummy_scans: int) -> tuple[np.ndarray, Mask, bool]:
+def _read_unmasked(bold: ImageFile, preview: np.ndarray) -> tuple[np.ndarray, Mask, bool]:
     """The series in an automatic mask, that mask, and whether it holds all of the data.
 
     A stripped run often has a few dark voxels that are 0 at first. They join the mask, which
     saves reading the whole file twice more to clean them.
     """
-    preview = _first_volumes_mean(bold, dummy_scans)
     mask = brain_mask(np.nan_to_num(preview, posinf=0, neginf=0), bold.grid)
     _require_memory(bold, mask)
     outside = (np.isfinite(preview) & ~mask.volume).ravel(order="F")

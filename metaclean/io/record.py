@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -140,11 +141,12 @@ def require_free_sidecar(out: Path, source: Path) -> None:
 
 def earlier_outputs(out: Path) -> list[Path]:
     """What was made from the image that is now being replaced, and would mislead."""
-    record = record_at(names.sidecar_path(out))
-    if record is None:
-        return []
-    derived = (own["outputs"] for own in record.content.get("connectomes", {}).values())
-    listed = [*record.content.get("outputs", ()), *(name for own in derived for name in own)]
+    record = None
+    with suppress(InputError):  # a damaged record is simply replaced
+        record = record_at(names.sidecar_path(out))
+    content = record.content if record else {}
+    derived = (own["outputs"] for own in content.get("connectomes", {}).values())
+    listed = [*content.get("outputs", ()), *(name for own in derived for name in own)]
     tables = [name for name in listed if not re.search(r"/|_(bold|clean|fix)\b(?!\.tsv)", name)]
     files = names.RunFiles(out.parent, names.run_name(out))
     page = [files.report_file] if files.out_file == out else []

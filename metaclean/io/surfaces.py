@@ -59,7 +59,7 @@ def read_surface_run(source: Any) -> SurfaceRun:
         if isinstance(image, nib.Cifti2Image):
             if image.header.get_index_map(0).indices_map_to_data_type != "CIFTI_INDEX_TYPE_SERIES":
                 raise ValueError("its rows are not time points")
-            return SurfaceRun(path, image, np.array(image.dataobj, np.float32, order="C"))
+            return SurfaceRun(path, image, np.asarray(image.dataobj).astype(np.float32, order="C"))
         if not getattr(image, "darrays", None):
             raise ValueError("it holds no surface data")
         # Most tools write one array per volume, and a few write one of (vertices, volumes).

@@ -87,8 +87,10 @@ class FeatFolder:
         if find_image(folder, _DATA):
             owner, is_own = folder, folder.samefile(self.path)
         else:
-            owner = source and Path(source["absolute"]).parent
+            found = locate(source, folder)
+            owner = source and (found or Path(source["absolute"])).parent
             is_own = not source or refers_to(source, self.bold, folder)
+            is_own = owner.samefile(self.path) if found else is_own
         if not is_own:
             raise InputError(folder, f"it is for the results of {owner}", "Choose another -o")
         return folder

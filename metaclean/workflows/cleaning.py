@@ -36,7 +36,8 @@ class CleanedRun:
             self._blocks, self._measured = loaded.file.blocks, loaded.run.mask.index  # type: ignore[assignment]
         log.info("Removing %d noise components", fit.model.lost["noise components"])
         self._regression = Regression(fit.model, self._blocks())
-        if broken := self._regression.non_finite_voxels:
+        zeroed = loaded.non_finite_voxels if self._mask else 0  # type: ignore[union-attr]
+        if broken := self._regression.non_finite_voxels + zeroed:
             log.info("Writing 0 in %d voxels with non-finite values", broken)
 
     @classmethod

@@ -165,6 +165,7 @@ def _check_outputs(layout: Layout) -> None:
         elif not out.name.endswith(ending := surface_extension(target.source)):
             raise InputError(out, "not the name of this kind of surface run", f"End it in {ending}")
         refuse_overwrite(out, inputs)
-        require_free_sidecar(out, image_path(target.source))
+        if layout.ica_dir is None:  # otherwise we chose the name
+            require_free_sidecar(out, image_path(target.source))
     for table in layout.folder.glob(f"{glob.escape(layout.tables)}_*.tsv") if layout.tables else ():
         refuse_overwrite(table, inputs)

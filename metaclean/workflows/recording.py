@@ -78,4 +78,4 @@ def describe_inputs(fit: Fit, layout: Layout, target: Target) -> dict[str, Any]:
     ):
         inputs["motion"] = {"values": fit.confounds.motion.tolist()}
     named = {"Decomposition": fit.ica.name} if fit.ica else {}
-    return {"source": inputs["source"].get("path"), "inputs": inputs, **named}
+    return {"source": inputs["source"].get("absolute"), "inputs": inputs, **named}

@@ -87,12 +87,12 @@ def test_stop_on_first_crash(three_runs, capsys):
 
 
 def test_killed_worker_costs_only_its_own_run(three_runs, capfd, monkeypatch):
-    real = worker.clean_every_space
+    real = worker._clean
 
     def die_in_one(job, nthreads):
         return os._exit(9) if "sub-01" in job.run.name else real(job, nthreads)
 
-    monkeypatch.setattr(worker, "clean_every_space", die_in_one)
+    monkeypatch.setattr(worker, "_clean", die_in_one)
     assert three_runs.clean("--nprocs", 2) == 1
     assert "sub-01_task-rest: its process was killed" in capfd.readouterr().err
     assert finished_subjects(three_runs) == ["sub-02", "sub-03"]
@@ -145,4 +145,4 @@ def test_cores_and_memory_are_those_the_scheduler_granted(monkeypatch):
 
 def test_slurm_is_not_given_a_path_that_a_shell_would_read():
     with pytest.raises(InputError, match="--work-dir"):
-        Resources("SLURM", work_dir="/data/my study")
+        Resources(plugin="SLURM", work_dir="/data/my study")

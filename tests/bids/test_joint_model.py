@@ -3,16 +3,17 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from metaclean.workflows.bids.design import build_design
-from metaclean.workflows.bids.settings import Settings
 from scipy.fft import dct
 
+from metaclean import Settings
 from metaclean.clean.regression import build_noise_model, remove_noise
 from metaclean.clean.temporal import spikes
 from metaclean.core.errors import InputError
-from metaclean.io.bold import open_bold
-from metaclean.layouts.bids.discovery import BidsRun
-from tests.bids.trees import DUMMIES, MOTION, T1W, TR, confounds_table, regress, save, series_of
+from metaclean.core.structures import SampleMask
+from metaclean.io.bold import marked_dummy_scans
+from metaclean.layouts.plain import clean_layout
+from metaclean.workflows.confounds import gather_confounds
+from tests.bids.trees import DUMMIES, MOTION, T1W, TR, confounds_table, regress, series_of
 
 BOLD, CLEANED = f"{T1W}_desc-preproc_bold.nii.gz", f"{T1W}_desc-metaclean_bold.nii.gz"
 
@@ -56,7 +57,7 @@ def test_no_step_puts_filtered_frequencies_back(study):
 
 
 def test_degrees_of_freedom_are_counted_before_any_ica(study, capsys, monkeypatch):
-    monkeypatch.setattr("metaclean.workflows.bids.cleaning.load_run", None)
+    monkeypatch.setattr("metaclean.workflows.decomposing.probabilistic_ica", None)
     assert study.clean("--confounds", "motion", "--lowpass", 12, "--fd-threshold", 0.5) == 1
     breakdown = "92 regressors (censored volumes: 2, low-pass: 65, motion: 24, mean: 1) for 88"
     assert breakdown in capsys.readouterr().err
@@ -85,13 +86,13 @@ def test_censored_values_do_not_reach_the_other_volumes(seed, n_censored):
 def test_real_tables_of_every_age(shared_data, tmp_path, name, dummies):
     path = shared_data / "formats" / "confounds" / name
     table = pd.read_table(path)
-    bold = open_bold(save(tmp_path / "bold.nii", np.ones((2, 2, 2, len(table))), np.eye(4)))
-    run = BidsRun(tmp_path, tmp_path, "sub-01", (), path)
+    layout = clean_layout(tmp_path / "bold.nii", tmp_path / "out.nii", confounds_file=path)
     displacement = table.filter(regex="(?i)framewise").iloc[:, 0]
-    limit = displacement.nlargest(4).mean()
-    design = build_design(run, bold, 2, Settings(confounds="motion6 wm global", fd_threshold=limit))
-    assert design.dummy_scans == dummies
-    np.testing.assert_array_equal(design.censored[dummies:], displacement[dummies:] > limit)
+    settings = Settings(confounds="motion6 wm global", fd_threshold=displacement.nlargest(4).mean())
+    design = gather_confounds(layout, settings, SampleMask(len(table), dummies), 2)
+    assert marked_dummy_scans(path, len(table), path) == dummies
+    censored = displacement[dummies:] > settings.fd_threshold
+    np.testing.assert_array_equal(~design.volumes.kept[dummies:], censored)
     white_matter = table["WhiteMatter" if "WhiteMatter" in table else "white_matter"]
     np.testing.assert_allclose(design.groups["wm"][:, 0], white_matter)
 

@@ -3,8 +3,8 @@ import os
 from pathlib import Path
 
 import pytest
-from metaclean.workflows.bids.settings import Settings
 
+from metaclean import Settings
 from metaclean.core.errors import InputError
 from metaclean.layouts.bids.discovery import find_root, find_runs
 from metaclean.layouts.bids.job import Job

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from metaclean.workflows.bids.reapply import reapply_run
 
+from metaclean import apply_corrections
 from tests.bids.trees import (
     DUMMIES,
     MNI,
@@ -82,7 +82,7 @@ def test_new_decomposition_never_orphans_corrections(cleaned, capsys):
 def test_reapply_uses_the_recorded_settings(cleaned, capsys):
     assert cleaned.clean("--threshold", 40) == 0
     cleaned.correct(1, 3)
-    reapply_run(cleaned.output(f"{T1W}_desc-metaclean_bold.json"))
+    apply_corrections(cleaned.output(f"{T1W}.ica"))
     assert_cleaned_of(cleaned, [1, 3])
     assert cleaned.clean("--threshold", 40) == 0
     assert capsys.readouterr().out.endswith("1 up to date\n")
@@ -122,7 +122,7 @@ def clean_until_killed(study, n_moves):
     study.clean("--threshold", 40)
 
 
-@pytest.mark.parametrize("n_moves", [0, 6, 7, 12, 18])
+@pytest.mark.parametrize("n_moves", [1, 7, 8, 13, 19])
 def test_killed_job_leaves_nothing_that_misleads_and_the_next_finishes(cleaned, n_moves):
     cleaned.correct(2)
     process = FORK.Process(target=clean_until_killed, args=(cleaned, n_moves))
@@ -138,7 +138,7 @@ def test_killed_job_leaves_nothing_that_misleads_and_the_next_finishes(cleaned, 
 
 def test_half_written_files_of_a_killed_job_are_hidden_then_cleared(study, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("metaclean.workflows.bids.cleaning.write_tables", lambda *_: os._exit(9))
+        patch.setattr("metaclean.workflows.denoise.write_tables", lambda *_: os._exit(9))
         process = FORK.Process(target=study.clean)
         process.start()
         process.join()

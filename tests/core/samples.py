@@ -82,6 +82,11 @@ def contents(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
+def components(ica_dir):
+    """A MELODIC folder's files, but for the record, which says where the run lies from there."""
+    return {name: data for name, data in contents(ica_dir).items() if name != "metaclean_ica.json"}
+
+
 def start_command(*arguments, prelude=""):
     """``metaclean`` as a process of its own, after the Python statements in ``prelude``."""
     script = f"{prelude}\nfrom metaclean.cli import console\nconsole()"

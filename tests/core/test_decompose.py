@@ -13,6 +13,7 @@ from fsl.data.melodicimage import MelodicImage
 
 import metaclean
 from metaclean.io.bold import load_run
+from tests.core.samples import components
 from tests.core.samples import AFFINE, BRAIN, TR, contents, load, save, write
 
 both_commands = pytest.mark.parametrize("name", ["ica", "run"])
@@ -36,7 +37,7 @@ def test_fslpy_opens_the_folder(sample):
 
 def test_the_same_input_gives_the_same_files(sample, tmp_path, command):
     command("ica", sample.bold, "-o", tmp_path / "x.ica", "--dim", 5, "--mask", sample.mask)
-    assert contents(tmp_path / "x.ica") == contents(sample.ica)
+    assert components(tmp_path / "x.ica") == components(sample.ica)
 
 
 @pytest.mark.parametrize(
@@ -197,7 +198,7 @@ def test_a_new_decomposition_takes_the_old_predictions_away(sample, tmp_path):
 def test_a_folder_that_lost_a_file_is_made_again(sample, tmp_path):
     ica = shutil.copytree(sample.ica, tmp_path / "x.ica")
     (ica / "melodic_IC.nii.gz").unlink()
-    assert contents(metaclean.decompose(sample.bold, ica, dim=5)) == contents(sample.ica)
+    assert components(metaclean.decompose(sample.bold, ica, dim=5)) == components(sample.ica)
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 from sklearn.decomposition import FastICA
 
-from metaclean import InputError, parallel
+from metaclean import InputError
+from metaclean.core import parallel
 from metaclean.core.runtime import limit_threads
 from metaclean.ica import pica
 from metaclean.ica.fastica import fastica

@@ -17,7 +17,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import metaclean
-from metaclean import runtime
+from metaclean.core import runtime
 from metaclean.io import images
 from metaclean.io.atomic import staged_files, write_text
 from tests.core.samples import BRAIN, contents, save, start_command, write

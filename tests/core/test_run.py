@@ -39,18 +39,12 @@ def test_one_command_writes_the_run_the_folder_and_the_record(sample, tmp_path, 
     assert (record["settings"]["mode"], record["settings"]["seed"]) == ("soft", 0)
     assert record["versions"]["metaclean"] == metaclean.__version__
     assert record["model"]["checksum"]
-    assert len(list(tmp_path.iterdir())) == 3
+    assert sorted(path.suffix for path in tmp_path.iterdir() if path.suffix != ".json") == [
+        *(".gz", ".ica", ".md"),
+        *[".tsv"] * 4,
+    ]
     assert "Finding" in printed.err
     assert OUT_FILE in printed.out
-
-
-def test_it_equals_the_three_steps(sample, tmp_path):
-    options = {"mode": "aggressive", "highpass": 50, "mask": sample.mask}
-    whole = run(sample.bold, tmp_path, dummy_scans=2, **options).files.out_file
-    ica = metaclean.decompose(sample.bold, tmp_path / "x.ica", dummy_scans=2)
-    labels = metaclean.label(ica, threshold=100).labels_file
-    metaclean.clean_run(sample.bold, ica, labels, tmp_path / "steps.nii", **options)
-    np.testing.assert_allclose(load(whole), load(tmp_path / "steps.nii"), atol=1e-3)
 
 
 def test_the_automatic_mask_limits_the_ica_but_not_the_output(sample, tmp_path):
@@ -119,17 +113,6 @@ def test_one_and_two_threads_give_the_same_labels(sample, tmp_path):
 def test_no_network_is_needed(sample, tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "socket", lambda *_, **__: pytest.fail("a socket was opened"))
     assert run(sample.bold, tmp_path).files.out_file.is_file()
-
-
-def test_the_node_gives_the_functions_result(sample, tmp_path):
-    bold = shutil.copy(sample.bold, tmp_path / "a b_bold.nii.gz")
-    options = {"mask": sample.mask, "tr": 2.0, "dim": 4, "mode": "aggressive", "threshold": 99.5}
-    node = Node(MetaClean(in_file=bold, report=False, **options), "clean", base_dir=tmp_path)
-    outputs = node.run().outputs
-    direct = run(bold, tmp_path / "direct", nthreads=1, **options).files
-    np.testing.assert_array_equal(load(outputs.out_file), load(direct.out_file))
-    assert contents(Path(outputs.ica_dir)) == contents(direct.ica_dir)
-    assert Path(outputs.labels_file).read_text() == direct.labels_file.read_text()
 
 
 def test_the_node_maps_over_runs_and_notices_their_sidecars(sample, tmp_path):

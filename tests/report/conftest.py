@@ -4,6 +4,7 @@ import threading
 import pytest
 
 import metaclean
+from metaclean.core.options.denoising import ReviewOptions
 from metaclean.workflows.reviewing import review_server
 from tests.report.samples import SETTINGS, write_bold
 
@@ -28,7 +29,7 @@ def serve():
     servers = []
 
     def start(*arguments, **options):
-        servers.append(review_server(*arguments, **options))
+        servers.append(review_server(ReviewOptions(*arguments, **options)))
         threading.Thread(target=servers[-1].serve_forever, args=[0.02], daemon=True).start()
         return servers[-1]
 
