@@ -94,7 +94,9 @@ def load_voxels(bold: ImageFile, given_mask: Any, t_r: Any, dummy_scans: int) ->
     with np.errstate(invalid="ignore", over="ignore"):
         non_finite = ~np.isfinite(series.sum(axis=0))
     series[:, non_finite] = 0
-    return LoadedRun(bold, Run(series, mask, t_r, dummy_scans), is_complete, int(non_finite.sum() + n_outside))
+    return LoadedRun(
+        bold, Run(series, mask, t_r, dummy_scans), is_complete, int(non_finite.sum() + n_outside)
+    )
 
 
 def _read_unmasked(bold: ImageFile, preview: np.ndarray) -> tuple[np.ndarray, Mask, bool]:

@@ -13,8 +13,7 @@ from fsl.data.melodicimage import MelodicImage
 
 import metaclean
 from metaclean.io.bold import load_run
-from tests.core.samples import components
-from tests.core.samples import AFFINE, BRAIN, TR, contents, load, save, write
+from tests.core.samples import AFFINE, BRAIN, TR, components, load, save, write
 
 both_commands = pytest.mark.parametrize("name", ["ica", "run"])
 

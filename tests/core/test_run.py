@@ -3,16 +3,15 @@
 import json
 import shutil
 import socket
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
-from nipype import MapNode, Node
+from nipype import MapNode
 
 import metaclean
 from nipype_interfaces import MetaClean
-from tests.core.samples import AFFINE, BRAIN, TR, contents, load, save, soft_reference, write
+from tests.core.samples import AFFINE, BRAIN, TR, load, save, soft_reference, write
 
 OUT_FILE = "sub-01_task-rest_desc-metaclean_bold.nii.gz"
 

@@ -110,7 +110,9 @@ def test_the_group_table_sorts_filters_and_links(page, files):
     for name, share in (("sub-02", 0.001), (MARKUP, 0.999)):
         path = files.folder / f"{name}_desc-metaclean_bold.json"
         path.write_text(json.dumps(record | {"variance_removed": share}))
-    result = metaclean.report_group(files.folder.glob("*_bold.json"), files.folder, {"sub-9": MARKUP})
+    result = metaclean.report_group(
+        files.folder.glob("*_bold.json"), files.folder, {"sub-9": MARKUP}
+    )
     page.goto(result.page_file.as_uri())
     expected = [MARKUP, files.name, "sub-02"]
     for order in (expected, expected[::-1]):

@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from metaclean.core.options.declare import File, FileOrName, Options, Output, argument, option, positive
+from metaclean.core.options.declare import (
+    File,
+    FileOrName,
+    Options,
+    Output,
+    argument,
+    option,
+    positive,
+)
 from metaclean.core.options.denoising import Reporting
 
 _GB_PER_UNIT = {"k": 1024**-2, "m": 1 / 1024, "g": 1, "t": 1024}
@@ -21,11 +29,15 @@ def gigabytes(text: str) -> float:
 
 @dataclass(frozen=True)
 class SelectionOptions(Options):
-    participants: Sequence[str] = argument("with or without sub-", "LABEL", (), flags=[], name="--participant-label")
+    participants: Sequence[str] = argument(
+        "with or without sub-", "LABEL", (), flags=[], name="--participant-label"
+    )
     sessions: Sequence[str] = argument(
         "with or without ses-", "LABEL", (), flags=["--session-label"], name="--session-id"
     )
-    tasks: Sequence[str] = argument("the tasks to take", "LABEL", (), flags=["-t"], name="--task-id")
+    tasks: Sequence[str] = argument(
+        "the tasks to take", "LABEL", (), flags=["-t"], name="--task-id"
+    )
     filter_file: File | None = option("its bold entry", None, "FILE", name="--bids-filter-file")
 
 
