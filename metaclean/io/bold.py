@@ -86,7 +86,7 @@ def load_voxels(bold: ImageFile, given_mask: Any, t_r: Any, dummy_scans: int) ->
     if given_mask is None:
         preview = _first_volumes_mean(bold, dummy_scans)
         series, mask, is_complete = _read_unmasked(bold, preview)
-        n_outside = np.count_nonzero(~np.isfinite(preview) & ~mask.volume)
+        n_outside = int((~np.isfinite(preview) & ~mask.volume).sum())
     else:
         mask = read_brain_mask(given_mask, bold)
         _require_memory(bold, mask)

@@ -18,9 +18,9 @@ from metaclean.io.images import open_bytes, reading, stored_path
 _MAX_HASHED_BYTES = 16 * 2**20  # larger files get a CRC, which is several times as fast
 
 
-def file_stamp(path: StrPath | None) -> str | None:
+def file_stamp(file: StrPath | None) -> str | None:
     """A short text that changes with the file's content; None if there is no file."""
-    if path is None or not (path := Path(path)).is_file():
+    if file is None or not (path := Path(file)).is_file():
         return None
     if path.suffix == ".gz":
         return f"{path.stat().st_size}:{_gzip_trailer(path).hex()}"

@@ -84,6 +84,7 @@ class FeatFolder:
         if not is_locked:
             finish_publishing(folder, folder / FEAT_ICA)
         source = _read_record(folder).get("source")
+        owner: Any
         if find_image(folder, _DATA):
             owner, is_own = folder, folder.samefile(self.path)
         else:
@@ -147,7 +148,7 @@ def predicted_label_files(ica_dir: Path) -> list[Path]:
 
 def record_files(staging: Path, out: Path, feat: FeatFolder, **details: object) -> None:
     """Add the staged files to ``out``'s record of what we wrote."""
-    record = _read_record(out) | {"format_version": RECORD_VERSION}
+    record: dict[str, Any] = _read_record(out) | {"format_version": RECORD_VERSION}
     record["files"] = record.get("files", {}) | stamps_of(staging, staging.iterdir())
     write_json(staging / FIX_RECORD, record | {"source": refer_to(feat.bold, out), **details})
 

@@ -51,7 +51,7 @@ class IcaFolder:
 
         record = self.record
         found = {
-            name: record and record.find(name)
+            name: record.find(name) if record else None
             for name in ("source", "motion", "model", "confounds_file")
         }
         decomposed = locate(melodic.read_ica_record(self.path).get("source"), self.path)

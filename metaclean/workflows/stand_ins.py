@@ -33,7 +33,7 @@ def denoise_like_aroma(
     """
     folder, t_r = AromaFolder(Path(options.out)), require_tr(open_bold(options.bold), options.tr)
     folder.require_own(options.bold)
-    given = options.keywords(DecomposeOptions) | {"out": folder.ica_dir}
+    given: dict[str, Any] = options.keywords(DecomposeOptions) | {"out": folder.ica_dir}
     ica_dir = find_ica_dir(melodic_dir) if melodic_dir else write_ica(DecomposeOptions(**given))
     labelling = options.keywords(LabelSettings) | {"tr": t_r, "nthreads": options.nthreads}
     labels = find_labels(ica_dir, label(ica_dir, folder.path, **labelling).labels_file)

@@ -6,6 +6,7 @@ import pytest
 
 from metaclean import Settings
 from metaclean.core.errors import InputError
+from metaclean.core.options.bids import OutputOptions
 from metaclean.layouts.bids.discovery import find_root, find_runs
 from metaclean.layouts.bids.job import Job
 from metaclean.layouts.bids.selection import Selection
@@ -21,7 +22,7 @@ def touch(root, *names):
 
 def job_of(root, *spaces):
     [run] = Selection().runs(root)
-    return Job(run, root / "out", Settings(), None, spaces)
+    return Job(run, root / "out", Settings(), None, OutputOptions(output_spaces=spaces))
 
 
 def test_real_tree_with_two_templates(shared_data):

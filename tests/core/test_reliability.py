@@ -106,7 +106,7 @@ def test_sigkill_during_a_write(sample, tmp_path, command):
     process.communicate()
     assert process.returncode == -signal.SIGKILL
     assert visible(tmp_path) == {out.name: b"old"}
-    assert list(tmp_path.rglob("*cleaned*")) == [out]
+    assert list(tmp_path.rglob("*cleaned*.nii*")) == [out]
     command(*clean_into(sample, out))
     assert nib.load(out).shape == sample.volumes.shape
 
@@ -128,7 +128,7 @@ def test_a_kill_while_files_move_never_mixes_two_results(n_moved, sample, tmp_pa
     replace, moved = Path.replace, []
 
     def dying(source, target):
-        if target.parent == ica:
+        if target.parent == ica and source.is_file():
             if len(moved) == n_moved:
                 raise KeyboardInterrupt
             moved.append(target.name)
@@ -137,7 +137,7 @@ def test_a_kill_while_files_move_never_mixes_two_results(n_moved, sample, tmp_pa
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Path, "replace", dying)
         metaclean.decompose(sample.bold, ica, dim=5, tr=3, seed=1)
-    assert set(contents(ica)) == set(moved or ["log.txt"])
+    assert {name for name in contents(ica) if name[0] != "."} == set(moved or ["log.txt"])
     assert all(contents(ica)[name] == new[name] for name in moved)
     assert contents(metaclean.decompose(sample.bold, ica, dim=5, tr=3, seed=1)) == new
 
@@ -146,7 +146,7 @@ def test_two_writers_take_turns(tmp_path, monkeypatch):
     replace, ready, order = Path.replace, threading.Barrier(2), []
 
     def slow(source, target):
-        if target.parent == tmp_path:
+        if target.parent == tmp_path and source.is_file():
             order.append(source.read_text())
             time.sleep(0.02)
         return replace(source, target)

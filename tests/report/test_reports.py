@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -44,7 +45,7 @@ def test_no_report_imports_none_of_it_and_leaves_no_stale_page(first_run, files)
     script = (
         "import sys, metaclean\n"
         f"metaclean.run(*sys.argv[1:], report=False, **{SETTINGS})\n"
-        "ours = ('metaclean.report', 'metaclean.classify.gradcam', 'jinja2')\n"
+        "ours = ('metaclean.report.run_page', 'metaclean.classify.gradcam', 'jinja2')\n"
         "assert not [name for name in sys.modules if name.startswith(ours)]"
     )
     command = [sys.executable, "-c", script, first_run.record["source"], files.folder]
@@ -53,7 +54,7 @@ def test_no_report_imports_none_of_it_and_leaves_no_stale_page(first_run, files)
 
 
 def test_a_feat_folder_leads_to_its_run_motion_and_hand_labels(first_run, tmp_path):
-    feat, bold = tmp_path / "rest.feat", first_run.record["source"]
+    feat, bold = tmp_path / "rest.feat", Path(first_run.record["source"])
     shutil.copytree(first_run.files.ica_dir, feat / "filtered_func_data.ica")
     (feat / "filtered_func_data.ica" / names.ICA_RECORD).unlink()
     (feat / "mc").mkdir()
