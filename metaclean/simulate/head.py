@@ -53,7 +53,10 @@ def _tissues() -> tuple[np.ndarray, np.ndarray]:
     spec = find_spec("nilearn")
     assert spec and spec.origin
     folder = Path(spec.origin).parent / "datasets" / "data"
-    files = [nib.Nifti1Image.load(folder / _TEMPLATE.format(name)) for name in ("gm", "wm", "t1")]
+    files = [
+        nib.Nifti1Image.from_filename(folder / _TEMPLATE.format(name))
+        for name in ("gm", "wm", "t1")
+    ]
     grey, white, t1 = (file.get_fdata(dtype=np.float32)[::2, ::2, ::2] for file in files)
     brain = ndimage.binary_fill_holes(t1 > 0).astype(np.float32)
     fractions = np.stack([grey / grey.max(), white / white.max(), brain])
