@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -39,6 +40,22 @@ def test_workflow_gives_the_commands_result_and_goes_on_to_the_connectome(bold, 
     np.testing.assert_allclose(series_of(cleaned), series_of(direct.files.out_file), atol=0.01)
     assert nib.load(cleaned).header.get_zooms()[3] == TR
     assert pd.read_table(outputs["connectome"].timeseries_file).shape == (N_VOLUMES - DUMMIES, 8)
+
+
+@pytest.mark.parametrize("mode", ["soft", "aggressive"])
+def test_the_node_gives_the_functions_result(bold, tmp_path, mode):
+    bold = shutil.copy(bold, tmp_path / "a b_bold.nii.gz")
+    options = {"tr": TR, "dummy_scans": DUMMIES, "dim": 9, "mode": mode, "threshold": 50}
+    node = Node(MetaClean(in_file=bold, report=False, **options), "clean", base_dir=tmp_path)
+    outputs = node.run().outputs
+    direct = metaclean.run(bold, tmp_path / "direct", report=False, nthreads=1, **options)
+    noise, files = direct.labels.noise, direct.files
+    assert noise.any() and not noise.all()  # or else the modes would not differ
+    np.testing.assert_array_equal(series_of(outputs.out_file), series_of(files.out_file))
+    assert Path(outputs.labels_file).read_text() == files.labels_file.read_text()
+    mixing = np.loadtxt(Path(outputs.ica_dir, "melodic_mix"))[DUMMIES:]
+    expected = regress(series_of(bold)[DUMMIES:], mixing, noise, aggressive=mode == "aggressive")
+    np.testing.assert_allclose(series_of(outputs.out_file)[DUMMIES:], expected, atol=0.01)
 
 
 def test_each_change_reruns_just_the_nodes_that_it_touches(bold, tmp_path):
