@@ -160,5 +160,6 @@ def test_a_manifest_gives_the_same_components_and_scores():
 
 def test_an_encoder_gives_the_same_features():
     stored = np.load("encoded.npz")
-    features = metaclean.load_encoder("encoder.safetensors").transform(list(stored["runs"]))
+    encoder = metaclean.load_encoder("encoder.safetensors").set_params(t_r=1.5)
+    features = encoder.transform(list(stored["runs"]))
     np.testing.assert_allclose(features, stored["features"], atol=1e-4)

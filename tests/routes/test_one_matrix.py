@@ -166,5 +166,5 @@ def test_censored_volumes_stay_out_of_later_steps(scan, tmp_path):
     np.testing.assert_allclose(
         connectome_of(cleaned, scan.atlas, "whole", "--kind", "partial"),
         connectome_of("cut.nii", scan.atlas, "cut", "--kind", "partial"),
-        atol=2e-4,
+        atol=2e-5,
     )
