@@ -58,20 +58,24 @@ def test_the_node_gives_the_functions_result(bold, tmp_path, mode):
     np.testing.assert_allclose(series_of(outputs.out_file)[DUMMIES:], expected, atol=0.01)
 
 
-def test_each_change_reruns_just_the_nodes_that_it_touches(bold, tmp_path):
-    outputs, times = run(init_metaclean_wf(bold), tmp_path)
+def test_each_change_cleans_again_and_keeps_the_decomposition(bold, tmp_path):
+    def attempt(**options):
+        return run(init_metaclean_wf(bold, ica_out_dir="kept", **options), tmp_path)
+
+    outputs, times = attempt()
+    ica_dir = Path(outputs["clean"].ica_dir)
+    decomposed = (ica_dir / "melodic_mix").stat().st_mtime_ns
 
     def rerun(**options):
         before = dict(times)
-        times.update(run(init_metaclean_wf(bold, **options), tmp_path)[1])
+        times.update(attempt(**options)[1])
         return {name for name in times if times[name] != before[name]}
 
     assert rerun() == rerun(omp_nthreads=2) == set()
-    assert rerun(mode="aggressive") == {"clean"}
-    assert rerun(threshold=60) == {"label", "clean"}
-    ica_dir = Path(outputs["decompose"].ica_dir)
+    assert rerun(mode="aggressive") == rerun(mode="soft", threshold=60) == {"clean"}
     (ica_dir / "metaclean_corrections.txt").write_text("[2]\n")
-    assert rerun(threshold=60) == {"label", "clean"}
+    assert rerun(mode="soft", threshold=60) == {"clean"}
+    assert (ica_dir / "melodic_mix").stat().st_mtime_ns == decomposed
     mixing = np.loadtxt(ica_dir / "melodic_mix")[DUMMIES:]
     expected = regress(series_of(bold)[DUMMIES:], mixing, np.arange(mixing.shape[1]) == 1)
     np.testing.assert_allclose(series_of(outputs["clean"].out_file)[DUMMIES:], expected, atol=0.01)

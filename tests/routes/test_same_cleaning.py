@@ -118,7 +118,7 @@ def test_run_and_clean_report_one_share_of_variance(tmp_path):
 
 @pytest.mark.parametrize("ending", ["dtseries.nii", "func.gii"])
 def test_clean_takes_surfaces(ending, scan):
-    surface, out = only(scan.root, f"*.{ending}"), f"cleaned.{ending}"
+    surface, out = only(scan.root, f"*.{ending}"), f"x_bold.{ending}"
     command("clean", surface, "--ica", scan.ica, "-o", out, "--mode", "soft")
     assert_cleaned(out, surface, scan.ica, scan.noise)
     np.testing.assert_array_equal(series_of(out)[:DUMMIES], series_of(surface)[:DUMMIES])
