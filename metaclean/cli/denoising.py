@@ -1,14 +1,10 @@
-"""The commands that decompose, label, clean and review one run."""
+"""The commands that decompose, label and clean one run."""
 
 from typing import Any
 
-import metaclean
 from metaclean.cli._flags import Commands, add_command, calling
-from metaclean.core.errors import InputError
 from metaclean.core.options import denoising as options
-from metaclean.core.options.declare import flag
 
-_NOT_WITH_APPLY = ("out", "bold", "motion", "tr", "model", "head", "threshold")
 _WROTE = "Wrote {}".format
 
 
@@ -31,19 +27,8 @@ def register(commands: Commands) -> None:
             _clean,
         ),
         ("demo", "Clean a simulated run whose truth is known.", options.DemoOptions, "demo", _demo),
-        (
-            "report",
-            "Write the HTML report of an ICA folder.",
-            options.ReportOptions,
-            "write_report",
-            _WROTE,
-        ),
     ):
         add_command(commands, name, summary, kind, calling(function, describe))  # type: ignore[arg-type]
-    summary = "Correct labels in a browser, and re-apply."
-    add_command(commands, "review", summary, options.ReviewOptions, _review).add_argument(
-        "--apply", action="store_true", help="only re-apply the corrections, with no browser"
-    )
 
 
 def _run(result: Any) -> str:
@@ -75,21 +60,4 @@ def _demo(result: Any) -> str:
         f"before, {result.error_after:.1f} after, so {result.improvement:.0%} closer\n"
         f"{result.signal_kept:.1%} of the simulated brain signal is still there\n"
         f"Results are in {result.run.files.folder}"
-    )
-
-
-def _review(apply: bool, **given: Any) -> None:
-    if not apply:
-        metaclean.review(**given)
-        return
-    for name in _NOT_WITH_APPLY:
-        if name in given:
-            raise InputError(flag(name), "--apply uses the run's recorded settings", "Leave it out")
-    record = metaclean.apply_corrections(
-        given["ica"], given.get("labels"), nthreads=given.get("nthreads")
-    )
-    print(f"Corrected components: {record['corrected_components']}")
-    print(
-        f"Removed {len(record['noise_components'])} of {record['components']} components "
-        f"and {record['variance_removed']:.1%} of the variance"
     )

@@ -11,7 +11,7 @@ from metaclean.clean.quality import Comparison, compare, quality_figures, sample
 from metaclean.clean.regression import build_noise_model, remove_noise
 from metaclean.clean.regressors import framewise_displacement
 from metaclean.core.errors import InputError
-from metaclean.core.options.denoising import PageOptions
+from metaclean.core.options.review import PageOptions
 from metaclean.core.runtime import log
 from metaclean.core.structures import Labels, Mask, count_dummy_scans
 from metaclean.io import melodic, names

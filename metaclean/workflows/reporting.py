@@ -8,7 +8,7 @@ from metaclean.clean.quality import compare, quality_figures, sample_tissue
 from metaclean.clean.regression import remove_noise
 from metaclean.core.errors import InputError
 from metaclean.core.options.declare import with_options
-from metaclean.core.options.denoising import ReportOptions
+from metaclean.core.options.review import ReportOptions
 from metaclean.core.runtime import limit_threads, log
 from metaclean.core.structures import Run
 from metaclean.io.atomic import write_text

@@ -9,7 +9,8 @@ from typing import Any
 
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.options.declare import with_options
-from metaclean.core.options.denoising import ReviewOptions, Settings
+from metaclean.core.options.denoising import Settings
+from metaclean.core.options.review import ReviewOptions
 from metaclean.core.runtime import limit_threads
 from metaclean.core.structures import mixing_checksum
 from metaclean.io import names

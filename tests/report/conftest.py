@@ -4,7 +4,7 @@ import threading
 import pytest
 
 import metaclean
-from metaclean.core.options.denoising import ReviewOptions
+from metaclean.core.options.review import ReviewOptions
 from metaclean.workflows.reviewing import review_server
 from tests.report.samples import SETTINGS, write_bold
 

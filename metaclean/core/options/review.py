@@ -1,0 +1,41 @@
+"""The options of writing a run's page, and of reviewing."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from metaclean.core.options.declare import (
+    Data,
+    Folder,
+    Output,
+    Threads,
+    argument,
+    between,
+    option,
+    output,
+)
+from metaclean.core.options.denoising import LabelSettings
+
+
+@dataclass(frozen=True)
+class PageOptions(Threads, LabelSettings):
+    ica: Folder = argument("a MELODIC or FEAT folder", "X.ica")
+    labels: Data | None = option("labels to take instead of the folder's", None, "FILE")
+    bold: Data | None = option("the run that was decomposed, if the folder does not lead to it")
+    motion: Data | None = option("head motion to plot", None, "FILE")
+    gradcam: Literal["doubtful", "all"] = option(
+        "which components to explain when there are many", "doubtful"
+    )
+
+
+@dataclass(frozen=True)
+class ReportOptions(PageOptions):
+    out: Output | None = output(
+        "default: the run's own report, or in the folder", "PAGE.html", None
+    )
+
+
+@dataclass(frozen=True)
+class ReviewOptions(PageOptions):
+    out: Output | None = output("where to clean a run that has no record", "OUT.nii.gz", None)
+    port: int = option("port on 127.0.0.1; 0 takes any", 0, "N", between(0, 65535))
+    browser: bool = option("open the page, besides printing its address", True)
