@@ -128,11 +128,25 @@ class Decomposition:
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """One flag per component. ``unknown`` components are kept, but not learned from or scored."""
+    """One flag per component. ``unknown`` components are kept, but not learned from or scored.
+
+    In a person's labels, ``unseen`` marks the components that they did not look at, whose labels
+    are only the model's. None, as in every other program's file, means that they saw them all.
+    """
 
     noise: np.ndarray
     unknown: np.ndarray
     p_signal: np.ndarray | None = None
+    unseen: np.ndarray | None = None
+
+    @property
+    def seen(self) -> np.ndarray:
+        """Of a person's labels, those that they gave or confirmed."""
+        return np.ones(len(self), bool) if self.unseen is None else ~self.unseen
+
+    @property
+    def words(self) -> list[str]:
+        return np.select([self.noise, self.unknown], ["noise", "unknown"], "signal").tolist()
 
     @classmethod
     def from_probabilities(cls, p_signal: np.ndarray, threshold: float) -> "Labels":

@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ def write_corrections(
     """
 
     def text_of(marked: Labels) -> str:
-        return format_labels(Labels(marked.noise, marked.unknown), ".", mixing_checksum(mixing))
+        return format_labels(replace(marked, p_signal=None), ".", mixing_checksum(mixing))
 
     path, text = ica_dir / CORRECTIONS, text_of(labels)
     if path.is_file() and path.read_bytes() != text.encode():

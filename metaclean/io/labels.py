@@ -24,6 +24,7 @@ _SIGNAL = {"signal", "accepted", "known signal", "unknown signal"}
 _UNKNOWN = {"unknown"}
 _TABLE_NOISE = {"noise", "rejected", "unclassified noise"}
 _CHECKSUM_TAG = re.compile(r"decomposition[-_ ]([0-9a-f]{16})", re.IGNORECASE)
+_UNSEEN_TAG = "unreviewed-{}"
 _LIST = re.compile(r"\[?[-+\d.,;| \t]*\]?[,;| \t]*")
 _OTHER_RUN = "Give the labels that were made for this decomposition"
 
@@ -76,13 +77,16 @@ def format_labels(labels: Labels, ica_dir: str, checksum: str | None = None) -> 
     """The FIX and FSLeyes text. ``ica_dir`` is relative to where the file will be.
 
     A ``checksum`` travels as one more label of component 1, which FSLeyes keeps when it saves.
+    So does the mark of an unseen component. That repeats the label, so that a change made in
+    FSLeyes shows as the person's own.
     """
-    lines = [ica_dir]
+    lines, words, seen = [ica_dir], labels.words, labels.seen
     for index, (noise, unknown) in enumerate(zip(labels.noise, labels.unknown, strict=True)):
         cells = [
             str(index + 1),
             "Unclassified Noise" if noise else "Unknown" if unknown else "Signal",
         ]
+        cells += [] if seen[index] else [_UNSEEN_TAG.format(words[index])]
         cells += [f"decomposition-{checksum}"] if checksum and index == 0 else []
         cells += [str(bool(noise))]
         cells += [] if labels.p_signal is None else [f"{labels.p_signal[index]:.6f}"]
@@ -143,7 +147,7 @@ def _row_order(path: Path, numbers: list[int], n_components: int) -> np.ndarray:
 
 
 def _from_rows(path: Path, rows: list[tuple[int, str]], n_components: int) -> Labels:
-    noise, unknown = [], []
+    noise, unknown, unseen = [], [], []
     for number, text in rows:
         names, *flag = re.split(r"\b(true|false)\b", text, maxsplit=1)
         tags = {" ".join(tag.split()) for tag in re.split(r"[,;|\t]", names)}
@@ -156,8 +160,10 @@ def _from_rows(path: Path, rows: list[tuple[int, str]], n_components: int) -> La
             raise InputError(path, cause, "Write 'Signal, False' or 'Unclassified Noise, True'")
         noise.append(is_noise)
         unknown.append(not is_noise and not tags & _SIGNAL)
+        word = "noise" if is_noise else "unknown" if unknown[-1] else "signal"
+        unseen.append(_UNSEEN_TAG.format(word) in tags)
     order = _row_order(path, [number for number, _ in rows], n_components)
-    return Labels(np.array(noise)[order], np.array(unknown)[order])
+    return Labels(np.array(noise)[order], np.array(unknown)[order], unseen=np.array(unseen)[order])
 
 
 def labels_from_words(path: Path, numbers: list[str], words: list[str], count: int) -> Labels:

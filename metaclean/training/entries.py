@@ -43,7 +43,8 @@ class Entry:
 
 
 def as_targets(labels: Labels) -> np.ndarray:
-    return np.select([labels.unknown, labels.noise], [UNLABELLED, NOISE], SIGNAL).astype(np.int8)
+    unlabelled = labels.unknown | ~labels.seen
+    return np.select([unlabelled, labels.noise], [UNLABELLED, NOISE], SIGNAL).astype(np.int8)
 
 
 def find_personal_labels(folder: Path) -> Path:
