@@ -17,6 +17,8 @@ from nipype.interfaces.base import (
 from metaclean import __version__
 from metaclean.core.options.declare import takes
 
+# A workflow deletes every output that is not connected, such as a record, except in this folder.
+KEPT_FOLDER = "_nipype"
 _TRAITS: dict[Any, Any] = {
     int: traits.Int,
     float: traits.Float,

@@ -19,11 +19,9 @@ from metaclean.io.labels import read_labels
 from metaclean.io.melodic import find_ica_dir, read_ica_record, read_mixing
 from metaclean.io.surfaces import is_surface, surface_extension
 from metaclean.layouts.plain import run_files
-from nipype_interfaces.base import MetacleanInterface, inputs_of, outputs_of
+from nipype_interfaces.base import KEPT_FOLDER, MetacleanInterface, inputs_of, outputs_of
 from nipype_interfaces.hashing import DeepHashInputSpec, beside_run, in_folder
 
-# A workflow deletes every output that is not connected, such as a record, except in this folder.
-_KEPT_FOLDER = "_nipype"
 _OUTPUTS = {
     "out_file": "cleaned run",
     "record_file": "JSON record of settings, results and the volumes to leave out",
@@ -44,7 +42,7 @@ class _RunSpec(DeepHashInputSpec):
     )
 
     def files(self, cwd: str) -> names.RunFiles:
-        return run_files(self.in_file, Path(cwd, self.out_dir or _KEPT_FOLDER))
+        return run_files(self.in_file, Path(cwd, self.out_dir or KEPT_FOLDER))
 
     def also_reads(self) -> Iterable[Path | None]:
         return beside_run(self.in_file)
@@ -120,7 +118,7 @@ class Label(MetacleanInterface):
     output_spec = LabelOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
-        result = metaclean.label(out=Path(runtime.cwd, _KEPT_FOLDER), **self.options())
+        result = metaclean.label(out=Path(runtime.cwd, KEPT_FOLDER), **self.options())
         ica_dir = find_ica_dir(self.inputs.ica_dir)
         applied = find_labels(ica_dir, result.labels_file)
         self._results.update(
@@ -153,7 +151,7 @@ class Clean(MetacleanInterface):
 
     def _run_interface(self, runtime: Any) -> Any:
         bold = self.inputs.in_file
-        out = run_files(bold, _KEPT_FOLDER).out_file
+        out = run_files(bold, KEPT_FOLDER).out_file
         if is_surface(bold):
             ending = surface_extension(bold).replace(".gii", ".func.gii")
             out = out.with_name(names.image_stem(out) + ending)

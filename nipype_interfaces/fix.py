@@ -8,7 +8,7 @@ from nipype.interfaces.base import Directory, File, TraitedSpec, isdefined, trai
 
 import metaclean
 from metaclean.layouts.feat import FeatFolder
-from nipype_interfaces.base import MetacleanInterface, ThreadedInputSpec
+from nipype_interfaces.base import KEPT_FOLDER, MetacleanInterface, ThreadedInputSpec
 from nipype_interfaces.hashing import DeepHashInputSpec, in_folder
 
 _NIPYPE_HIGHPASS = 100
@@ -83,7 +83,11 @@ class Cleaner(MetacleanInterface):
         elif not FeatFolder.of_labels(labels).design_file.is_file():
             options.setdefault("highpass", _NIPYPE_HIGHPASS)
         result = metaclean.fix_apply(
-            labels, out=runtime.cwd, motion=motion, confounds=confounds, **options
+            labels,
+            out=Path(runtime.cwd, KEPT_FOLDER),
+            motion=motion,
+            confounds=confounds,
+            **options,
         )
         self._results["cleaned_functional_file"] = str(result.out_file)
         return runtime

@@ -26,7 +26,7 @@ from metaclean.workflows.stand_ins import (
     regress_columns,
     write_thresholded_maps,
 )
-from nipype_interfaces.base import MetacleanInterface
+from nipype_interfaces.base import KEPT_FOLDER, MetacleanInterface
 from nipype_interfaces.hashing import DeepHashInputSpec, beside_run, in_folder
 
 _UNUSED = "accepted, and has no effect"
@@ -122,7 +122,7 @@ class FilterRegressor(MetacleanInterface):
     def _run_interface(self, runtime: Any) -> Any:
         inputs = self.inputs
         extension = ".nii" if inputs.output_type == "NIFTI" else ".nii.gz"
-        name = inputs.out_file or f"{image_stem(inputs.in_file)}_regfilt{extension}"
+        name = inputs.out_file or f"{KEPT_FOLDER}/{image_stem(inputs.in_file)}_regfilt{extension}"
         result = regress_columns(
             Target(inputs.in_file, Path(runtime.cwd, name), inputs.mask or None),
             inputs.design_file,

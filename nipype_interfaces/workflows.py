@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nipype import IdentityInterface, Node, Workflow
+from nipype.interfaces.base import Directory, File, SimpleInterface, TraitedSpec
 
 from metaclean.core.errors import StrPath
 from metaclean.io.bold import estimate_run_memory_gb
@@ -16,6 +17,24 @@ _INPUTS = ["in_file", "mask", "tr", "dummy_scans", "motion", "confounds_file", "
 _OUTPUTS = ["out_file", "record_file", "report_file", "ica_dir", "labels_file", "components_file"]
 _CONNECTOME_OUTPUTS = ["timeseries_file", "matrix_file", "coverage_file"]
 _POLL_SECONDS = 0.05  # MultiProc's default of 2 s at each step would outlast the work
+
+
+class _FolderInputSpec(TraitedSpec):
+    in_file = File(exists=True)
+
+
+class _FolderOutputSpec(TraitedSpec):
+    out_dir = Directory(exists=True)
+
+
+class _ResultsFolder(SimpleInterface):
+    """A folder that only a new run empties, so that corrections outlive new settings."""
+
+    input_spec, output_spec = _FolderInputSpec, _FolderOutputSpec
+
+    def _run_interface(self, runtime: Any) -> Any:
+        self._results["out_dir"] = runtime.cwd
+        return runtime
 
 
 def init_metaclean_wf(
@@ -56,6 +75,10 @@ def init_metaclean_wf(
     def wire(source: Node, target: Node, *fields: str) -> None:
         workflow.connect([(source, target, [(field, field) for field in fields])])
 
+    if not ica_out_dir:
+        folder = Node(_ResultsFolder(), "results", run_without_submitting=True)
+        wire(inputnode, folder, "in_file")
+        wire(folder, clean, "out_dir")
     wire(inputnode, clean, *_INPUTS)
     wire(clean, outputnode, *_OUTPUTS)
     if atlas:

@@ -25,7 +25,7 @@ def is_of_another_run(mixing: np.ndarray, series: np.ndarray) -> bool:
     # Drifts swamp the plain view of an ICA that had none, and noise the differences of a slow one.
     views = [(mixing, sample), (np.diff(mixing, axis=0), np.diff(sample, axis=0))]
     noise_edge = (1 + np.sqrt(len(sample) / sample.shape[1])) ** 2
-    has_patterns = np.linalg.eigvalsh(sample @ sample.T / sample.shape[1])[-3] > 1.5 * noise_edge
+    has_patterns = np.linalg.eigvalsh(sample @ sample.T / sample.shape[1])[-2] > 1.05 * noise_edge
     return bool(has_patterns and max(_gain(*view) for view in views) < _LEAST_GAIN)
 
 

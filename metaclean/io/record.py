@@ -126,9 +126,12 @@ def find_record(image: Any) -> Record | None:
 def find_folder_record(ica_dir: Path, checksum: str) -> Record | None:
     """The record of the cleaning that used this decomposition, if it lies beside the folder."""
     feat = names.feat_around(ica_dir)
-    image = feat / names.FIX_CLEANED if feat else names.RunFiles.of_ica(ica_dir).out_file
-    record = record_at(names.sidecar_path(image))
-    return record if record and record.content["decomposition"] == checksum else None
+    images = [
+        names.RunFiles.of_ica(ica_dir).out_file,
+        *([feat / names.FIX_CLEANED] if feat else []),
+    ]
+    records = filter(None, (record_at(names.sidecar_path(image)) for image in images))
+    return next((own for own in records if own.content["decomposition"] == checksum), None)
 
 
 def require_free_sidecar(out: Path, source: Path) -> None:

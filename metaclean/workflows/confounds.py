@@ -1,5 +1,6 @@
 """What a run loses besides its noise components: confounds, frequencies and volumes."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -91,6 +92,8 @@ class ConfoundSources:
         if column == "framewise_displacement" and not self.has(column):
             return framewise_displacement(self.motion())[:, None]
         matches = [own for own in self.table.names if fnmatchcase(column_key(own), name)]
+        if not matches and "outlier" in name and re.search(r"[*?\[]", name):
+            return np.empty((self.n_volumes, 0))  # fMRIPrep writes none for a person who lay still
         return confound_columns(self.table, matches or [column])
 
 
