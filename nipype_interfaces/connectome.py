@@ -11,9 +11,9 @@ import metaclean
 from metaclean.core.errors import InputError
 from metaclean.core.options import connectome as options
 from metaclean.io.applied_labels import find_labels
-from metaclean.io.connectome.atlas import find_names_table
 from metaclean.io.connectome.components import find_components
 from metaclean.io.connectome.listing import list_table, listed_files
+from metaclean.io.connectome.region_names import find_names_table
 from metaclean.io.names import RunFiles, run_name, sidecar_path
 from metaclean.io.record import record_at
 from nipype_interfaces.base import MetacleanInterface, inputs_of, outputs_of

@@ -1,7 +1,15 @@
 """The commands that make connectomes and analyse them."""
 
+from typing import Any
+
 from metaclean.cli._flags import Commands, add_command, calling
 from metaclean.core.options import connectome as options
+
+
+def _fetch_atlases(**given: Any) -> None:
+    from metaclean.workflows.connectome.fetching import fetch_atlases
+
+    fetch_atlases(**given)
 
 
 def register(commands: Commands) -> None:
@@ -10,6 +18,8 @@ def register(commands: Commands) -> None:
 
     summary = "Extract region time series and their matrix."
     add("connectome", summary, options.ConnectomeOptions, "extract_connectome")
+    summary = "Download named atlases, for a machine without a network."
+    add_command(commands, "fetch-atlas", summary, options.FetchOptions, _fetch_atlases)
     summary = "Identify people by their connectomes."
     add("fingerprint", summary, options.FingerprintOptions, "fingerprint")
     summary = "Find the time scales of people's fingerprints."

@@ -229,9 +229,12 @@ def test_cifti_regions_are_matched_by_vertex_and_voxel(tmp_path):
     files = extract_connectome(bold, tmp_path, atlas=atlas)
     series, _, coverage = read(files)
     assert files.timeseries_file.name == "sub-01_atlas-Toy_stat-mean_timeseries.tsv"
-    assert (list(series), coverage.tolist()) == (["front", "back", "deep"], [0.8, 1, 1])
+    assert (list(series), coverage.tolist()) == (
+        ["front", "back", "deep", "unused"],
+        [0.8, 1, 1, 0],
+    )
     expected = [part.mean(axis=1) for part in np.split(values, [8, 18], axis=1)]
-    np.testing.assert_allclose(series.T, expected, atol=1e-6)
+    np.testing.assert_allclose(series.T[:3], expected, atol=1e-6)
     nib.Cifti2Image(values, (SeriesAxis(0, 1, 30), grayordinates(np.arange(18), 40))).to_filename(
         bold
     )
@@ -266,7 +269,7 @@ def test_named_atlases_come_from_nilearn(monkeypatch, atlas):
     fetched = load_atlas("Schaefer200x17")
     assert (calls[0]["n_rois"], calls[0]["yeo_networks"]) == (200, 17)
     assert (fetched.label, fetched.regions.networks) == ("Schaefer200x17", ["VisCent"] * 8)
-    with pytest.raises(InputError, match="NILEARN_DATA"):
+    with pytest.raises(InputError, match=r"metaclean fetch-atlas aal -o DIR.*NILEARN_DATA"):
         load_atlas("aal")
     with pytest.raises(InputError, match="neither a file nor a known atlas"):
         load_atlas("schaefer150")

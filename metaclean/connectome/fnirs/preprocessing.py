@@ -1,7 +1,7 @@
 """From light intensity to HbO, HbR and HbT series."""
 
 from dataclasses import dataclass
-from typing import Any
+from itertools import product
 
 import numpy as np
 
@@ -20,20 +20,34 @@ class Recording:
     channels: list[str]
     intensity: np.ndarray
     rate: float
-    distances: np.ndarray  # metres
-    centres: np.ndarray  # channels x 3, in millimetres
-    raw: Any  # MNE's, with the same channel order
+    wavelengths: list[int]  # nanometres
+    sources: np.ndarray  # channels x 3, in metres
+    detectors: np.ndarray
+
+    @property
+    def distances(self) -> np.ndarray:
+        """In metres."""
+        return np.linalg.norm(self.sources - self.detectors, axis=1)
+
+    @property
+    def centres(self) -> np.ndarray:
+        """Channels x 3, in millimetres."""
+        return 1e3 * (self.sources + self.detectors) / 2
 
     def to_haemoglobin(self, density: np.ndarray, pathlength_factor: float) -> np.ndarray:
         """The modified Beer-Lambert law: optical density to time x channel x (HbO, HbR) in uM."""
-        from mne import use_log_level
+        from mne import create_info, io, use_log_level
         from mne.preprocessing import nirs
 
-        values = density.reshape(len(density), -1).T
-        # MNE takes optical density only in an object that its own conversion made.
-        carrier = nirs.optical_density(self.raw, verbose="error")
-        carrier[:, :] = values
+        names = [f"{channel} {colour}" for channel in self.channels for colour in self.wavelengths]
+        info = create_info(names, self.rate, "fnirs_od")
+        places = np.hstack([self.centres / 1e3, self.sources, self.detectors])
+        for entry, (place, colour) in zip(
+            info["chs"], product(places, self.wavelengths), strict=True
+        ):
+            entry["loc"][:10] = [*place, colour]
         with use_log_level("error"):
+            carrier = io.RawArray(density.reshape(len(density), -1).T, info)
             converted = nirs.beer_lambert_law(carrier, ppf=pathlength_factor)
         names = [f"{channel} {kind}" for channel in self.channels for kind in ("hbo", "hbr")]
         return 1e6 * converted.get_data(names).T.reshape(len(density), -1, 2)

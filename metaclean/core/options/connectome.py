@@ -71,6 +71,14 @@ class ConnectomeOptions(_Drawing, Timing, Masked):
 
 
 @dataclass(frozen=True)
+class FetchOptions(Options):
+    names: Sequence[str] = argument("schaefer400, schaefer200x17, aal...", "NAME")
+    out: Output | None = output(
+        "folder for them (default: nilearn's, or NILEARN_DATA)", "DIR", None
+    )
+
+
+@dataclass(frozen=True)
 class _OfCohort(Threads, Seeded):
     atlas: str | None = option("which one, if a folder holds several", None, "LABEL")
 

@@ -1,15 +1,19 @@
 """Which runs a table or a ``bids`` output folder holds, and where they are."""
 
+import filecmp
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from metaclean.connectome.pairing import some
 from metaclean.core.cells import MISSING, column_key
 from metaclean.core.errors import InputError, StrPath
+from metaclean.core.runtime import log
 from metaclean.io import names
 from metaclean.io.connectome.names import COMPONENTS_LABEL, SERIES_SUFFIX
-from metaclean.io.tables import Table, read_json, read_table
+from metaclean.io.tables import Table, read_json, read_table, read_text
 
 RUNS_TABLE = "runs.tsv"
 MAX_RUNS = 50_000
@@ -64,6 +68,9 @@ def list_table(path: StrPath, needs_tr: bool = True) -> Listing:
             if seen.setdefault(key, line) != line:
                 cause = f"lines {seen[key]} and {line} name the same {what}"
                 raise InputError(path, cause, "List each run once, under a name of its own")
+    for whole in _concatenations(paths):
+        cause = f"line {table.lines[paths.index(whole)]} names a concatenation of other lines' runs"
+        raise InputError(path, cause, "List either it or its parts")
     return Listing(tuple(people), tuple(runs), tuple(paths), trs, _other_columns(table, required))
 
 
@@ -109,6 +116,9 @@ def _list_folder(folder: Path, atlas: str | None) -> Listing:
         remedy = "Run `metaclean bids` with --atlas, or give a table of runs"
         raise InputError(folder, f"holds no sub-*/func/*{SERIES_SUFFIX}", remedy)
     paths = _one_variant(folder, found, atlas)
+    if wholes := _concatenations(paths):
+        log.warning("left out, as concatenations of other runs: %s", some(p.name for p in wholes))
+        paths = sorted(set(paths) - set(wholes))
     entities = [names.entities(path) for path in paths]
     people = tuple(f"sub-{own['sub']}" for own in entities)
     # Entities that all runs share, such as the task, would only lengthen their names.
@@ -123,13 +133,35 @@ def _list_folder(folder: Path, atlas: str | None) -> Listing:
     return Listing(people, runs, tuple(paths), np.array(trs), columns)
 
 
+def _concatenations(paths: Sequence[Path]) -> list[Path]:
+    """XCP-D joins runs under their name without ``run`` or ``dir``, beside the runs themselves."""
+    parts: dict[Path, list[Path]] = {}
+    for path in (own for own in paths if own.name.endswith(SERIES_SUFFIX)):
+        shorter = {names.without(path.name, *keys) for keys in (["run"], ["dir"], ["run", "dir"])}
+        for name in shorter - {path.name}:
+            parts.setdefault(path.with_name(name), []).append(path)
+
+    def n_rows(path: Path) -> int:
+        return read_text(path).strip().count("\n")
+
+    def holds(whole: Path, own: list[Path]) -> bool:
+        if len(own) == 1:  # a first run is often left unnumbered
+            return n_rows(whole) >= 2 * n_rows(own[0]) or filecmp.cmp(whole, own[0], shallow=False)
+        return n_rows(whole) >= sum(map(n_rows, own))
+
+    wholes = [path for path in paths if path in parts]
+    runs = set(paths) - set(wholes)
+    return [path for path in wholes if holds(path, [own for own in parts[path] if own in runs])]
+
+
 def _one_variant(folder: Path, paths: list[Path], atlas: str | None) -> list[Path]:
     """The files of one atlas in one space."""
     variants = {path: _label(names.entities(path), variant=True) for path in paths}
+    spellings = {f"{key}-{atlas}".lower() for key in ("atlas", "seg")}
     wanted = [
         path
         for path, variant in variants.items()
-        if not atlas or atlas == variant or f"atlas-{atlas}".lower() in variant.lower().split("_")
+        if not atlas or atlas == variant or spellings & set(variant.lower().split("_"))
     ]
     if len({variants[path] for path in wanted}) != 1:
         cause = "holds several parcellations" if wanted else f"holds no atlas named {atlas!r}"

@@ -22,9 +22,19 @@ def name_of_run(bold: StrPath) -> str:
     return "bold" if str(bold) == IN_MEMORY else run_name(bold)
 
 
-def atlas_label(path: StrPath, default: str | None = None) -> str:
+def atlas_label(path: StrPath) -> str:
+    """From every entity that tells atlases apart: TemplateFlow's scales differ only in ``desc``."""
     named = entities(path)
-    name = named.get("atlas") or named.get("seg") or default or image_stem(path)
+    parts = [named.get(key, "") for key in ("atlas", "seg", "scale", "desc", "hemi")]
+    return _alphanumeric("".join(parts) if any(parts[:2]) else image_stem(path))
+
+
+def parcels_label(run: StrPath) -> str:
+    """The atlas of a run that is parcellated already."""
+    return _alphanumeric(entities(run).get("atlas") or entities(run).get("seg") or "parcels")
+
+
+def _alphanumeric(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9]", "", name) or "custom"
 
 

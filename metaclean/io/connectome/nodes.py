@@ -13,7 +13,7 @@ from metaclean.core.structures import Mask
 from metaclean.io.bold import open_bold
 from metaclean.io.connectome.atlas import SurfaceAtlas, VolumeAtlas
 from metaclean.io.connectome.cifti import match_grayordinates
-from metaclean.io.connectome.names import atlas_label
+from metaclean.io.connectome.names import parcels_label
 from metaclean.io.connectome.spaces import (
     named_space,
     placement_of,
@@ -70,12 +70,13 @@ def cifti_nodes(bold: Any, atlas: SurfaceAtlas | None, tr: float | None) -> Node
         if atlas:
             raise InputError(run.path, "it is parcellated already", "Leave out --atlas")
         series, regions = run.series.astype(float), Regions.named(places.name.tolist())
-        label = atlas_label(run.path, "parcels")
+        label = parcels_label(run.path)
         return NodeSeries(label, regions, series, 1.0 - flat_regions(series), tr)
     if not atlas:
         return None
     indices = match_grayordinates(places, atlas.grayordinates, atlas.indices, atlas.path)
     blocks = [run.series[rows] for rows in block_slices(*run.series.shape)]
     series, used = region_means(lambda: blocks, indices, len(atlas.regions))
-    coverage = used / np.bincount(atlas.indices[atlas.indices >= 0])
+    sizes = np.bincount(atlas.indices[atlas.indices >= 0], minlength=len(atlas.regions))
+    coverage = used / np.maximum(sizes, 1)
     return NodeSeries(atlas.label, atlas.regions, series, coverage, tr)

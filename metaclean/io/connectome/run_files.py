@@ -1,5 +1,6 @@
 """Writing one run's connectome, whether from fMRI or fNIRS."""
 
+import filecmp
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from metaclean.core.errors import InputError
 from metaclean.io.connectome.names import STATISTICS, ConnectomeFiles
 from metaclean.io.connectome.outputs import write_matrix, write_record
 from metaclean.io.connectome.regions import write_regions
+from metaclean.io.images import image_path
 from metaclean.io.references import locate, refer_to, refers_to, relocation
 from metaclean.io.tables import read_json, write_table
 
@@ -21,8 +23,8 @@ def source_fields(source: Any, folder: Path) -> dict[str, Any]:
     return {"Sources": [reference.get("path", "an image in memory")], "Source": reference}
 
 
-def require_own_files(files: ConnectomeFiles, source: Any) -> None:
-    """Other people's runs, and this one before cleaning, may give the same names."""
+def require_own_files(files: ConnectomeFiles, source: Any, atlas: Any = None) -> None:
+    """Other people's runs, this one before cleaning, and other atlases may give the same names."""
     if not files.record_file.is_file():
         return
     earlier = read_json(files.record_file)
@@ -32,9 +34,15 @@ def require_own_files(files: ConnectomeFiles, source: Any) -> None:
         reference = (
             refer_to(found, files.folder) if (found := locate(reference, files.folder)) else {}
         )
-    if not refers_to(reference, source, files.folder):
-        cause = f"it was made from {name}, and would be replaced"
-        raise InputError(files.timeseries_file, cause, "Choose another -o, or remove its files")
+    if refers_to(reference, source, files.folder):
+        name = earlier.get("Atlas") or ""
+        atlases = [files.folder / name, image_path("" if atlas is None else atlas)]
+        if not all(map(Path.is_file, atlases)) or filecmp.cmp(
+            atlases[0], atlases[1], shallow=False
+        ):
+            return
+    cause = f"it was made from {name}, and would be replaced"
+    raise InputError(files.timeseries_file, cause, "Choose another -o, or remove its files")
 
 
 def earlier_matrices(files: ConnectomeFiles) -> list[Path]:

@@ -16,6 +16,9 @@ _ADULT_MNI = ("MNI152", "MNI305", "MNIColin27")
 _NATIVE_SPACES = frozenset({"T1w", "T2w", "anat", "orig", "func", "boldref", "native", "run"})
 _SCANNER_CODE, _MNI_CODE = 1, 4
 _BOX_MARGIN_MM = 15  # the boxes of FSL's, SPM's and TemplateFlow's MNI images differ by less
+_PARALLEL_RADIANS = 1e-3
+_ROUNDING_MM = 0.1
+_ALIGNED_MM = 0.0025
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +35,6 @@ class Placement:
         if self.space:
             return self.space == ANY_MNI or self.space.startswith(_ADULT_MNI)
         return self.code == _MNI_CODE
-
-    @property
-    def box(self) -> np.ndarray:
-        """The lowest and the highest corner of the field of view, in millimetres."""
-        corners = np.array(list(np.ndindex(2, 2, 2))) * self.grid.shape - 0.5
-        points = apply_affine(self.grid.affine, corners)
-        return np.array([points.min(axis=0), points.max(axis=0)])
-
-    def contains(self, other: "Placement") -> bool:
-        return bool(np.all((other.box - self.box) * [[-1], [1]] <= _BOX_MARGIN_MM))
 
 
 def named_space(path: StrPath) -> str | None:
@@ -77,19 +70,33 @@ def _why_different(atlas: Placement, run: Placement) -> str | None:
 
 
 def _could_be_resampled(atlas: Placement, run: Placement) -> bool:
-    """Whether the run's grid is one that cropping or resampling the atlas's would give."""
-    to_atlas = np.linalg.solve(atlas.grid.affine, run.grid.affine)
-    if np.count_nonzero(np.abs(to_atlas[:3, :3]) > 1e-3) > 3:  # oblique
+    """Whether the run's grid is one that cropping or resampling the atlas's would give.
+
+    Everything is measured along the atlas's own axes, so that a tilt which both share is no matter.
+    """
+    to_atlas, atlas_mm = np.linalg.solve(atlas.grid.affine, run.grid.affine), atlas.grid.voxel_mm
+    steps = np.abs(to_atlas[:3, :3]) * atlas_mm[:, None]
+    if np.count_nonzero(steps / run.grid.voxel_mm > _PARALLEL_RADIANS) > 3:
         return False
-    if np.abs(atlas.box - run.box).max() <= max(*atlas.grid.voxel_mm, *run.grid.voxel_mm):
+    run_mm = steps.max(axis=1)
+    atlas_box, run_box = (
+        atlas_mm * np.sort(apply_affine(own, np.outer([0, 1], grid.shape) - 0.5), axis=0)
+        for own, grid in ((np.eye(4), atlas.grid), (to_atlas, run.grid))
+    )
+    overhang = (run_box - atlas_box) * [[-1], [1]]
+    is_near = np.abs(overhang).max() <= max(*atlas_mm, *run_mm) + _ROUNDING_MM
+    if np.abs(overhang.sum(axis=0)).max() <= _ROUNDING_MM < np.abs(overhang).max():  # shifted
+        return is_near and (run.is_mni or not np.allclose(atlas_mm, run_mm, rtol=1e-3))
+    if is_near:
         return True
-    if np.allclose(np.diff(atlas.box, axis=0), np.diff(run.box, axis=0), atol=0.1):  # shifted
-        return False
     if run.is_mni:
-        return atlas.contains(run) or run.contains(atlas)
-    # Templates' voxels lie a round number of millimetres apart; a scanner's fall anywhere.
-    quarters = 4 * (run.grid.affine[:3, 3] - atlas.grid.affine[:3, 3])
-    return atlas.contains(run) and np.allclose(quarters, quarters.round(), rtol=0, atol=0.01)
+        return bool(min(overhang.max(), -overhang.min()) <= _BOX_MARGIN_MM)
+    # A crop starts a whole number of voxels in, and a template at a round number of millimetres.
+    # A scanner's voxels fall anywhere.
+    offsets = np.vstack([to_atlas[:3, 3] * atlas_mm, overhang[0]])[:, None]
+    units = np.vstack([atlas_mm, run_mm, np.full(3, 0.25)])
+    misses = np.abs(offsets - units * np.round(offsets / units)).max(axis=-1)
+    return bool(overhang.max() <= _BOX_MARGIN_MM and misses.min() <= _ALIGNED_MM)
 
 
 def resample_indices(indices: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
@@ -99,6 +106,9 @@ def resample_indices(indices: np.ndarray, source: Grid, target: Grid) -> np.ndar
     from scipy.ndimage import affine_transform
 
     to_source = np.linalg.inv(source.affine) @ target.affine
+    # Headers round an oblique affine, which would push the outermost voxels over the edge.
+    eighths = np.round(8 * to_source) / 8
+    to_source = np.where(np.abs(to_source - eighths) < 1e-4, eighths, to_source)
     return affine_transform(indices, to_source, output_shape=target.shape, order=0, cval=-1)
 
 

@@ -60,7 +60,7 @@ def extract_connectome(options: ConnectomeOptions) -> ConnectomeFiles:
             out,
             options.keywords().values(),
             stale=lambda: run_files.earlier_matrices(files),
-            check=lambda: run_files.require_own_files(files, bold),
+            check=lambda: run_files.require_own_files(files, bold, options.atlas),
         ) as staging,
     ):
         found = _find_nodes(options, record)
