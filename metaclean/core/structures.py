@@ -145,6 +145,11 @@ class Labels:
         return np.ones(len(self), bool) if self.unseen is None else ~self.unseen
 
     @property
+    def marks(self) -> list[str | None]:
+        """Of a person's labels, the word for each component that they saw, and else None."""
+        return [word if seen else None for word, seen in zip(self.words, self.seen, strict=True)]
+
+    @property
     def words(self) -> list[str]:
         return np.select([self.noise, self.unknown], ["noise", "unknown"], "signal").tolist()
 

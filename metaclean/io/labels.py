@@ -37,9 +37,15 @@ def read_labels(source: Any, mixing: np.ndarray, count_from: int | None = None) 
     """
     if not is_path(source):
         return _from_values(source, mixing.shape[1], 1 if count_from is None else count_from)
-    path, n_components = Path(source), mixing.shape[1]
+    return read_label_file(Path(source), mixing.shape[1], mixing_checksum(mixing), count_from)
+
+
+def read_label_file(
+    path: Path, n_components: int, checksum: str, count_from: int | None = None
+) -> Labels:
+    """The same for a file, by the decomposition's ``checksum``, so that no matrix is read."""
     text = read_text(path)
-    _check_tie(path, text, mixing_checksum(mixing))
+    _check_tie(path, text, checksum)
     if re.search(r"(?im)^\W*component\b.*\b(label|classification)\b|\blabel\b\W+component\b", text):
         table = read_table(path, ["component", "label"], ["component", "classification"])
         return _from_table(table, n_components)
