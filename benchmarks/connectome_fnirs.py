@@ -31,7 +31,7 @@ METHODS = (*(Method("pearson", match) for match in get_args(Match)), Method("tan
 def accuracy(
     runs: list[dict[str, np.ndarray]], names: tuple[str, ...], method: Method, training_runs: int
 ) -> str:
-    features = Features([method.matrices([run[name] for run in runs]) for name in names])
+    features = Features([method.edges([run[name] for run in runs]) for name in names])
     people, rng = np.arange(len(runs)).reshape(-1, RUNS).tolist(), np.random.default_rng(0)
     draws = draw_accuracies(features.matcher(method.match), people, training_runs, 300, rng)
     return f"{draws.mean():.2f}"

@@ -24,7 +24,7 @@ WINDOW = round(120 / HCP_TR)
 
 def score(method: Method, runs: np.ndarray) -> tuple[np.ndarray, float]:
     """Each person's share of hits over both directions, and Idiff."""
-    features = Features([method.matrices([*runs[:, 0], *runs[:, 1]])])
+    features = Features([method.edges([*runs[:, 0], *runs[:, 1]])])
     matcher, (first, second) = (
         features.matcher(method.match),
         np.arange(2 * len(runs)).reshape(2, -1),

@@ -6,7 +6,6 @@ import numpy as np
 from connectome_data import parser, timed
 from encoders_data import in_development_half, load_cohort, print_row
 
-from metaclean.connectome.estimators import edges
 from metaclean.connectome.matching import Method
 from metaclean.connectome.pairing import all_pairs, repeated_rows
 from metaclean.encoders.baselines import Extractor, identification_baselines
@@ -54,7 +53,7 @@ if __name__ == "__main__":
 
     print_row("minutes", "2-2", "within", "between", "ICC", "training, CPU s")
     shortest, ledoit_wolf = PAPER_SECONDS[:1], Method(shrinkage="ledoit-wolf")
-    report("tangent, Ledoit-Wolf", lambda runs: edges(ledoit_wolf.matrices(runs.series)), shortest)
+    report("tangent, Ledoit-Wolf", lambda runs: ledoit_wolf.edges(runs.series), shortest)
     report("tangent share 1", blended.set_params(tangent_share=1).transform, shortest)
     for variant in VARIANTS:
         encoder = make_encoder(**{"method": "varconet", **variant}, device=arguments.device)

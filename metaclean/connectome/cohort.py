@@ -58,6 +58,11 @@ class Cohort:
         censored = self.censored[row] if self.censored else ()
         return ~np.isin(np.arange(len(self.series[row]) + len(censored)), censored)
 
+    @property
+    def spans(self) -> np.ndarray:
+        """Each run's number of time points, with those that are censored."""
+        return np.array([len(self.kept(row)) for row in range(len(self))])
+
     def describe(self, row: int) -> str:
         return f"run {self.runs[row]} of {self.participant_ids[row]}"
 
@@ -103,9 +108,9 @@ class Cohort:
         if not 0 < seconds < np.inf:
             raise InputError(option, f"got {seconds:g}", "Give a length in seconds")
         counts = [round(seconds / tr) for tr in self.trs]
-        for row, (count, series) in enumerate(zip(counts, self.series, strict=True)):
-            if count > len(series):
-                length = len(series) * self.trs[row]
+        for row, (count, span) in enumerate(zip(counts, self.spans, strict=True)):
+            if count > span:
+                length = span * self.trs[row]
                 cause = f"a {seconds:g} s window is longer than {self.describe(row)} ({length:g} s)"
                 raise InputError(option, cause, "Shorten the window, or leave that run out")
             if count < MIN_FRAMES:
@@ -113,14 +118,22 @@ class Cohort:
                 raise InputError(option, cause, f"Make it span at least {MIN_FRAMES}")
         return counts
 
+    def windows(self, starts: Iterable[int], lengths: Iterable[int]) -> "Cohort":
+        """A stretch of each run's time axis, without the time points in it that were censored."""
+        series, censored = [], []
+        for row, (start, length) in enumerate(zip(starts, lengths, strict=True)):
+            kept = self.kept(row)
+            first, within = kept[:start].sum(), kept[start : start + length]
+            series.append(self.series[row][first : first + within.sum()])
+            censored.append(tuple(np.flatnonzero(~within).tolist()))
+        return replace(self, series=tuple(series), censored=tuple(censored))
+
     def first_seconds(self, seconds: float) -> "Cohort":
-        """Each run's start, without the time points in it that were censored."""
-        kept = [self.kept(i)[:count] for i, count in enumerate(self.frames_in(seconds, "--window"))]
-        for row in (row for row, own in enumerate(kept) if own.sum() < MIN_FRAMES):
+        start = self.windows([0] * len(self), self.frames_in(seconds, "--window"))
+        for row in (row for row, own in enumerate(start.series) if len(own) < MIN_FRAMES):
             cause = f"the first {seconds:g} s of {self.describe(row)} are censored"
             raise InputError("--window", cause, "Lengthen the window, or leave that run out")
-        series = tuple(series[: own.sum()] for series, own in zip(self.series, kept, strict=True))
-        return replace(self, series=series, censored=tuple((*np.flatnonzero(~k),) for k in kept))
+        return start
 
 
 def natural_key(text: str) -> list[str | int]:

@@ -74,8 +74,8 @@ def accuracy_by_regions(
         repeats = []
         for _ in range(1 if count == regions else REGION_SUBSETS):
             chosen = np.sort(rng.choice(regions, count, replace=False))
-            matrices = [method.matrices([run[:, chosen] for run in runs]) for runs in blocks]
-            matcher = Features(matrices).matcher(method.match)
+            edges = [method.edges([run[:, chosen] for run in runs]) for runs in blocks]
+            matcher = Features(edges).matcher(method.match)
             repeats.append(draw_accuracies(matcher, people, 1, draws, rng))
         accuracies[count] = np.concatenate(repeats)
     return accuracies

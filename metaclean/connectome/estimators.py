@@ -4,15 +4,16 @@ Each region is standardised first, so its units do not matter. A flat region has
 connections: its row is that of the identity, and ``flat_regions`` says where those are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from metaclean.connectome.spd import geometric_mean, to_tangent
+from metaclean.connectome.spd import geometric_mean, map_eigenvalues, mean_matrix, to_tangent
 
 _IDENTITY_RUNS = 5  # the identity's weight in a cohort's mean, which few runs leave singular
 _MIN_SHRINKAGE = 1e-6  # Ledoit and Wolf's estimate can be 0 for a singular matrix
+_MAX_DOUBLES = 25_000_000
 
 
 def flat_regions(series: np.ndarray) -> np.ndarray:
@@ -54,50 +55,66 @@ def partial_correlation(correlation: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def cohort_tangent(correlations: np.ndarray) -> np.ndarray:
+def cohort_tangent(correlations: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """How each Pearson matrix departs from the cohort's, in the tangent space at their mean.
 
     Each is first shrunk halfway to that mean. Shrinking to the identity instead would drown
     the weak modes of a short run, which is where people differ most.
     """
-    prior = _IDENTITY_RUNS * np.eye(correlations.shape[-1])
-    mean = (correlations.sum(axis=0) + prior) / (len(correlations) + _IDENTITY_RUNS)
-    tangents = to_tangent((correlations + mean) / 2, mean)
-    return tangents - tangents.mean(axis=0)
+    mean = mean_matrix(correlations, _IDENTITY_RUNS)
+    return to_tangent(((matrix + mean) / 2 for matrix in correlations), mean)
 
 
-def fill_missing(correlations: np.ndarray, missing: np.ndarray) -> np.ndarray:
+def fill_missing(correlations: Iterable[np.ndarray], missing: np.ndarray) -> Iterator[np.ndarray]:
     """Give each run's ``missing`` regions (runs x regions) what the cohort predicts for them.
 
     A missing region is regressed on the others in the cohort's mean matrix, and that regression
     is applied to the run's own matrix. Measured entries stay, and so does positive definiteness.
     """
-    prior = np.eye(missing.shape[1])
-    mean = (correlations.sum(axis=0) + prior) / (len(correlations) + 1)
-    filled = correlations.copy()
-    for matrix, absent in zip(filled, missing, strict=True):
+    mean = mean_matrix(correlations, 1)
+    for matrix, absent in zip(correlations, missing, strict=True):
         if absent.any():
             seen = np.ix_(~absent, ~absent)
             weights = np.linalg.solve(mean[seen], mean[~absent]).T
-            matrix[:] = mean + weights @ (matrix[seen] - mean[seen]) @ weights.T
+            matrix = mean + weights @ (matrix[seen] - mean[seen]) @ weights.T
             scale = np.diag(matrix) ** -0.5
             matrix *= np.outer(scale, scale)
-    return filled
+        yield matrix
 
 
 def edges(matrices: np.ndarray) -> np.ndarray:
     """The entries above the diagonal, row by row: ``(..., n, n)`` to ``(..., n(n-1)/2)``."""
-    rows, columns = np.triu_indices(matrices.shape[-1], 1)
-    return matrices[..., rows, columns]
+    upper = ~np.tri(matrices.shape[-1], dtype=bool)
+    return matrices[upper] if matrices.ndim == 2 else matrices[..., upper]
 
 
 def edge_matrix(values: np.ndarray, diagonal: float = 0) -> np.ndarray:
     """The symmetric matrix whose ``edges`` are ``values``."""
     size = round((1 + np.sqrt(1 + 8 * len(values))) / 2)
-    matrix = np.full((size, size), diagonal, dtype=float)
-    rows, columns = np.triu_indices(size, 1)
-    matrix[rows, columns] = matrix[columns, rows] = values
+    matrix, upper = np.full((size, size), diagonal, dtype=float), ~np.tri(size, dtype=bool)
+    matrix[upper] = matrix.T[upper] = values
     return matrix
+
+
+def storage_type(count: int) -> type[np.floating]:
+    """Double precision, unless so many values would need much memory."""
+    return np.float64 if count <= _MAX_DOUBLES else np.float32
+
+
+class PackedCorrelations:
+    """Many runs' correlation matrices, stored as runs x edges and unpacked one at a time."""
+
+    def __init__(self, n_runs: int, n_regions: int) -> None:
+        shape = n_runs, n_regions * (n_regions - 1) // 2
+        self.edges = np.empty(shape, storage_type(shape[0] * shape[1]))
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (edge_matrix(row, 1) for row in self.edges)
+
+    def store(self, matrices: Iterable[np.ndarray]) -> None:
+        """Each of ``matrices`` may be made, when it is asked for, from the one that it replaces."""
+        for row, matrix in zip(self.edges, matrices, strict=True):
+            row[:] = edges(matrix)
 
 
 @dataclass(frozen=True)
@@ -114,29 +131,29 @@ class Connectivity:
 
     def fit(self, runs: Sequence[np.ndarray]) -> "Connectivity":
         """A fitted copy."""
-        return self.fit_correlations(self.correlations(runs)) if self.kind == "tangent" else self
+        return self.fit_correlations([*self.correlations(runs)]) if self.kind == "tangent" else self
 
-    def fit_correlations(self, correlations: np.ndarray) -> "Connectivity":
+    def fit_correlations(self, correlations: Iterable[np.ndarray]) -> "Connectivity":
         if self.kind != "tangent":
             return self
         return Connectivity(self.kind, geometric_mean(correlations))
 
     def transform(self, runs: Sequence[np.ndarray]) -> np.ndarray:
         """Matrices, runs x regions x regions."""
-        return self.from_correlations(self.correlations(runs))
+        return np.array([*self.from_correlations(self.correlations(runs))])
 
-    def correlations(self, runs: Sequence[np.ndarray]) -> np.ndarray:
+    def correlations(self, runs: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
         """The correlation matrices that this kind starts from."""
-        estimate = pearson if self.kind == "pearson" else shrunk_correlation
-        return np.array([estimate(series) for series in runs])
+        return map(pearson if self.kind == "pearson" else shrunk_correlation, runs)
 
-    def from_correlations(self, correlations: np.ndarray) -> np.ndarray:
+    def from_correlations(self, correlations: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
         if self.kind == "pearson":
             return correlations
         if self.kind == "partial":
-            return np.array([partial_correlation(matrix) for matrix in correlations])
-        identity = np.eye(correlations.shape[-1])
-        return to_tangent(correlations, identity if self.reference is None else self.reference)
+            return map(partial_correlation, correlations)
+        if self.reference is None:
+            return (map_eigenvalues(np.log, matrix) for matrix in correlations)
+        return to_tangent(correlations, self.reference)
 
 
 def run_matrix(series: np.ndarray, estimator: Connectivity) -> np.ndarray:

@@ -5,6 +5,8 @@ For any x > 0, ``log(x)^2 = 2 * integral over 0 < s < 1 of (g(s) + g(1/s) - g(0)
 determinant, which takes linear time once the matrix is tridiagonal.
 """
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -16,7 +18,7 @@ _SHIFTS = np.concatenate([_T**2, _T**-2, [0]])
 _SHIFT_WEIGHTS = 2 * np.concatenate([_WEIGHTS / _T, _WEIGHTS / _T, [-np.sum(_WEIGHTS / _T)]])
 
 
-def geodesic_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def geodesic_distances(first: Iterable[np.ndarray], second: Iterable[np.ndarray]) -> np.ndarray:
     """Distances between two stacks of well-conditioned matrices, such as correlations plus I.
 
     They are good to about six digits.
@@ -24,11 +26,11 @@ def geodesic_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     >>> geodesic_distances(np.eye(4)[None], np.e * np.eye(4)[None]).round(4)
     array([[2.]])
     """
-    others = np.ascontiguousarray(second, dtype=np.float32)
+    others = [np.ascontiguousarray(matrix, dtype=np.float32) for matrix in second]
     return np.sqrt([np.maximum(_squared_distances(matrix, others), 0) for matrix in first])
 
 
-def _squared_distances(matrix: np.ndarray, others: np.ndarray) -> np.ndarray:
+def _squared_distances(matrix: np.ndarray, others: Sequence[np.ndarray]) -> np.ndarray:
     size = len(matrix)
     inverse_root, _ = lapack.dtrtri(np.linalg.cholesky(matrix), lower=1)
     whitener = np.asfortranarray(inverse_root, dtype=np.float32)

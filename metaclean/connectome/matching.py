@@ -12,15 +12,17 @@ import numpy as np
 
 from metaclean.connectome.estimators import (
     Connectivity,
+    PackedCorrelations,
     cohort_tangent,
-    edges,
+    edge_matrix,
     fill_missing,
     flat_regions,
-    pearson,
 )
 from metaclean.connectome.geodesic import geodesic_distances
+from metaclean.connectome.spd import mean_matrix
 
 RIDGE_PENALTY = 1.0
+_VALUES_PER_PASS = 4_000_000
 
 Gallery = Sequence[Sequence[int]]
 
@@ -33,9 +35,9 @@ class Matcher(Protocol):
 class CorrelationMatcher:
     """Pearson's r between a probe's features and the mean of each person's."""
 
-    def __init__(self, features: np.ndarray) -> None:
-        centred = features - features.mean(axis=1, keepdims=True)
-        self.gram = centred @ centred.T
+    def __init__(self, blocks: Sequence[np.ndarray]) -> None:
+        total = sum(block.sum(axis=1, keepdims=True, dtype=float) for block in blocks)
+        self.gram = _gram(blocks, total / sum(block.shape[1] for block in blocks))
 
     def scores(self, gallery: Gallery, probes: Sequence[int]) -> np.ndarray:
         rows, members = _membership(gallery)
@@ -48,8 +50,8 @@ class CorrelationMatcher:
 class RidgeMatcher:
     """Ridge regression, with an intercept, from each gallery run to its one-hot owner."""
 
-    def __init__(self, features: np.ndarray) -> None:
-        self.gram = features @ features.T
+    def __init__(self, blocks: Sequence[np.ndarray]) -> None:
+        self.gram = _gram(blocks)
 
     def scores(self, gallery: Gallery, probes: Sequence[int]) -> np.ndarray:
         rows, members = _membership(gallery)
@@ -66,11 +68,11 @@ class RidgeMatcher:
 class GeodesicMatcher:
     """Minus the geodesic distance to each person's mean matrix, with the identity added to both.
 
-    Several ``blocks`` (each runs x regions x regions) act as one block-diagonal matrix.
+    Several ``blocks`` (each runs x edges) act as one block-diagonal matrix.
     """
 
     def __init__(self, blocks: Sequence[np.ndarray]) -> None:
-        self.blocks = [block + np.eye(block.shape[-1]) for block in blocks]
+        self.blocks = [[edge_matrix(row, 2).astype("f4") for row in block] for block in blocks]
         self.known: dict[tuple[int, ...], np.ndarray] = {}  # draws repeat the same pairs
 
     def scores(self, gallery: Gallery, probes: Sequence[int]) -> np.ndarray:
@@ -87,14 +89,24 @@ class GeodesicMatcher:
         new = probes[np.isnan(known[probes])]
         if len(new):
             parts = [
-                geodesic_distances(block[list(rows)].mean(axis=0, keepdims=True), block[new])[0]
-                for block in self.blocks
+                geodesic_distances([mean_matrix(own[i] for i in rows)], [own[i] for i in new])[0]
+                for own in self.blocks
             ]
             known[new] = np.linalg.norm(parts, axis=0)
             if len(rows) == 1:
                 for probe in new:
                     self._known([probe])[rows[0]] = known[probe]
         return known[probes]
+
+
+def _gram(blocks: Sequence[np.ndarray], centres: np.ndarray | float = 0) -> np.ndarray:
+    """The product of every two runs' features, in double precision, without copying them all."""
+    gram, width = np.zeros((len(blocks[0]),) * 2), max(1, _VALUES_PER_PASS // len(blocks[0]))
+    for block in blocks:
+        for start in range(0, block.shape[1], width):
+            part = block[:, start : start + width].astype(float) - centres
+            gram += part @ part.T
+    return gram
 
 
 def _membership(gallery: Gallery) -> tuple[list[int], np.ndarray]:
@@ -111,31 +123,33 @@ class Method:
     match: str = "correlation"
     shrinkage: str = "cohort"  # matters to the tangent kind alone
 
-    def matrices(self, runs: Sequence[np.ndarray]) -> np.ndarray:
-        """Each run's connectome. Any reference comes from all the runs, without their labels."""
-        missing = np.array([flat_regions(series) for series in runs])
-        if self.kind == "tangent" and self.shrinkage == "cohort":
-            return cohort_tangent(fill_missing(np.array([pearson(run) for run in runs]), missing))
-        estimator = Connectivity(self.kind)
-        correlations = fill_missing(estimator.correlations(runs), missing)
-        return estimator.fit_correlations(correlations).from_correlations(correlations)
+    def edges(self, runs: Sequence[np.ndarray]) -> np.ndarray:
+        """Runs x edges. Any reference comes from all the runs, without their labels."""
+        by_cohort = self.kind == "tangent" and self.shrinkage == "cohort"
+        estimator = Connectivity("pearson" if by_cohort else self.kind)
+        packed = PackedCorrelations(len(runs), runs[0].shape[1])
+        packed.store(estimator.correlations(runs))
+        if (missing := np.array([flat_regions(series) for series in runs])).any():
+            packed.store(fill_missing(packed, missing))
+        if by_cohort:
+            packed.store(cohort_tangent(packed))
+            packed.edges -= packed.edges.mean(axis=0, dtype=float)
+        elif self.kind != "pearson":
+            packed.store(estimator.fit_correlations(packed).from_correlations(packed))
+        return packed.edges
 
 
 @dataclass(frozen=True)
 class Features:
-    """What is matched: one or more blocks, each of matrices or of vectors, with a row per run."""
+    """What is matched: one or more blocks, each with a row per run."""
 
     blocks: Sequence[np.ndarray]
 
     @cached_property
-    def vectors(self) -> np.ndarray:
-        return np.hstack([edges(block) if block.ndim == 3 else block for block in self.blocks])
-
-    @cached_property
     def correlation(self) -> CorrelationMatcher:
-        return CorrelationMatcher(self.vectors)
+        return CorrelationMatcher(self.blocks)
 
     def matcher(self, match: str) -> Matcher:
         if match == "geodesic":
             return GeodesicMatcher(self.blocks)
-        return RidgeMatcher(self.vectors) if match == "ridge" else self.correlation
+        return RidgeMatcher(self.blocks) if match == "ridge" else self.correlation

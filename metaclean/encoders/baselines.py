@@ -25,7 +25,7 @@ def identification_baselines() -> dict[str, Extractor]:
     """As ``metaclean fingerprint`` computes them: the tangent space is at the scored runs' mean."""
 
     def extract(kind: str, cohort: Cohort) -> np.ndarray:
-        return edges(Method(kind).matrices(cohort.series))
+        return Method(kind).edges(cohort.series)
 
     return {kind: partial(extract, kind) for kind in ("pearson", "tangent")}
 

@@ -1,22 +1,32 @@
 """Resampling runs to one TR, and cutting them into segments."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import signal
 
-from metaclean.connectome.cohort import Cohort
+from metaclean.connectome.cohort import MIN_FRAMES, Cohort
+from metaclean.connectome.dynamic.frames import sliding_windows
+from metaclean.connectome.filtering import bridge
 from metaclean.core.errors import InputError
 
 
-def resample(series: np.ndarray, tr: float, new_tr: float) -> np.ndarray:
-    """Fourier resampling of time x region values to ``new_tr``, over the same duration."""
-    n_frames = max(1, round(len(series) * tr / new_tr))
-    if n_frames == len(series):
+def resample(
+    series: np.ndarray, tr: float, new_tr: float, kept: np.ndarray | None = None
+) -> np.ndarray:
+    """Fourier resampling of time x region values to ``new_tr``, over the same duration.
+
+    ``series`` holds the ``kept`` time points of its run. What falls in a gap is left out again.
+    """
+    kept = np.ones(len(series), bool) if kept is None else kept
+    n_frames = max(1, round(len(kept) * tr / new_tr))
+    if n_frames == len(kept):
         return series
+    whole = series if kept.all() else bridge(series, kept).astype(series.dtype)
     # Mirrored, so that the end of the run does not ring into its start.
-    return signal.resample(np.concatenate([series, series[::-1]]), 2 * n_frames)[:n_frames]
+    resampled = signal.resample(np.concatenate([whole, whole[::-1]]), 2 * n_frames)[:n_frames]
+    nearest = np.rint(np.arange(n_frames) * len(kept) / n_frames).astype(int)
+    return resampled[kept.take(nearest, mode="clip")]
 
 
 def random_segment(
@@ -44,8 +54,8 @@ def spread_sample(cohort: Cohort, most: int) -> Cohort:
 
 
 def durations(cohort: Cohort) -> np.ndarray:
-    """Each run's length in seconds."""
-    return np.array([len(series) for series in cohort.series]) * cohort.trs
+    """Each run's length in seconds, with its censored time points."""
+    return cohort.spans * cohort.trs
 
 
 def check_frames(cohort: Cohort, least: int | np.ndarray) -> None:
@@ -58,9 +68,15 @@ def check_frames(cohort: Cohort, least: int | np.ndarray) -> None:
 
 
 def crop(cohort: Cohort, seconds: float | np.ndarray, position: float) -> Cohort:
-    """A window of each run, at its start for ``position`` 0 and at its end for 1."""
-    windows = []
-    for series, length in zip(cohort.series, np.rint(seconds / cohort.trs), strict=True):
-        start = max(0, round((len(series) - length) * position))
-        windows.append(series[start : start + int(length)])
-    return replace(cohort, series=tuple(windows))
+    """A window of each run, at its start for ``position`` 0 and at its end for 1.
+
+    One that censoring has cost over half of its time points moves to the nearest that is fuller.
+    """
+    lengths, starts = np.minimum(np.rint(seconds / cohort.trs).astype(int), cohort.spans), []
+    for row, (span, length) in enumerate(zip(cohort.spans, lengths, strict=True)):
+        wanted = round((span - length) * position)
+        usable = sliding_windows(cohort.kept(row), length, 1)[0]
+        starts.append(usable[np.abs(usable - wanted).argmin()] if len(usable) else wanted)
+    windows = cohort.windows(starts, lengths)
+    check_frames(windows, np.minimum(MIN_FRAMES, lengths))
+    return windows

@@ -1,7 +1,7 @@
 """VarCoNet (Lamprou et al. 2025): connectomes learned by contrasting segments of runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -53,10 +53,12 @@ class VarCoNet(VarCoNetSettings, Encoder):
         if not (cohort.trs > 0).all():
             raise InputError("t_r", "the repetition time is not known", "Give it in seconds")
         check_frames(cohort, np.ceil(self._least_frames * self.common_tr / cohort.trs))
-        return [
-            resample(standardize(series).astype(np.float32), tr, self.common_tr)
-            for series, tr in zip(cohort.series, cohort.trs, strict=True)
-        ]
+        prepared = tuple(
+            resample(standardize(series).astype(np.float32), tr, self.common_tr, cohort.kept(row))
+            for row, (series, tr) in enumerate(zip(cohort.series, cohort.trs, strict=True))
+        )
+        check_frames(replace(cohort, series=prepared), self._least_frames)
+        return list(prepared)
 
     def _objective(self, prepared: list[np.ndarray]) -> nn.Module:
         mean = sum(map(pearson, prepared)) / len(prepared)
@@ -98,7 +100,7 @@ def blend(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
 def _tangent_edges(series: np.ndarray, reference: np.ndarray) -> np.ndarray:
     shrunk = (1 - _TANGENT_SHRINKAGE) * pearson(series) + _TANGENT_SHRINKAGE * reference
     live = ~flat_regions(series)
-    return edges(to_tangent(shrunk[None], reference)[0] * np.outer(live, live))
+    return edges(next(to_tangent([shrunk], reference)) * np.outer(live, live))
 
 
 def _batch(segments: Sequence[np.ndarray], network: VarCoNetNetwork) -> list[Tensor]:

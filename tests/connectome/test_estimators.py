@@ -22,6 +22,7 @@ from metaclean.connectome.estimators import (
 from metaclean.connectome.filtering import ar_residuals, bandpass, whiten
 from metaclean.connectome.geodesic import geodesic_distances
 from metaclean.connectome.identification import identify
+from metaclean.connectome.matching import Method
 from metaclean.core.errors import InputError
 from metaclean.core.options.connectome import Kind
 from tests.connectome.cohorts import simulate_cohort
@@ -63,7 +64,9 @@ def test_cohort_tangent_follows_its_definition(cohort):
     mean = (matrices.sum(axis=0) + 5 * np.eye(10)) / (len(matrices) + 5)
     whitener = linalg.inv(linalg.sqrtm(mean))
     logs = np.array([linalg.logm(whitener @ (own + mean) @ whitener / 2) for own in matrices])
-    np.testing.assert_allclose(cohort_tangent(matrices), logs - logs.mean(axis=0), atol=1e-8)
+    np.testing.assert_allclose([*cohort_tangent(matrices)], logs, atol=1e-8)
+    found = Method().edges(cohort.series)
+    np.testing.assert_allclose(found, edges(logs - logs.mean(axis=0)), atol=1e-8)
 
 
 def test_filling_keeps_measured_entries_and_predicts_the_rest():
@@ -73,7 +76,7 @@ def test_filling_keeps_measured_entries_and_predicts_the_rest():
     missing[0, :2] = True
     holed = whole.copy()
     holed[0] = pearson(cohort.series[0] * ~missing[0])
-    filled = fill_missing(holed, missing)
+    filled = np.array([*fill_missing(holed, missing)])
     np.testing.assert_allclose(filled[0, 2:, 2:], whole[0, 2:, 2:], atol=1e-12)
     np.testing.assert_array_equal(filled[1:], whole[1:])
     assert np.linalg.eigvalsh(filled[0]).min() > 0

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,7 @@ SCORES = ("identification_rate", "iself", "iothers", "idiff")
 
 @pytest.fixture
 def matrices():
-    return Method("pearson").matrices(simulate_cohort(people=4, runs=3).series)
+    return np.array([np.corrcoef(run.T) for run in simulate_cohort(people=4, runs=3).series])
 
 
 def scores_of(summary):
@@ -31,14 +32,14 @@ def scores_of(summary):
 def test_correlation_matches_against_mean_connectomes(matrices):
     vectors = edges(matrices)
     means = [vectors[rows].mean(axis=0) for rows in GALLERY]
-    found = Features([matrices]).matcher("correlation").scores(GALLERY, PROBES)
+    found = Features([vectors]).matcher("correlation").scores(GALLERY, PROBES)
     np.testing.assert_allclose(found, np.corrcoef(means, vectors[PROBES])[:4, 4:])
 
 
 def test_ridge_equals_scikit_learns(matrices):
     vectors, rows = edges(matrices), np.concatenate(GALLERY)
     expected = Ridge().fit(vectors[rows], np.eye(4)[rows // 3]).predict(vectors[PROBES])
-    found = Features([matrices]).matcher("ridge").scores(GALLERY, PROBES)
+    found = Features([vectors]).matcher("ridge").scores(GALLERY, PROBES)
     np.testing.assert_allclose(found, expected.T, atol=1e-9)
 
 
@@ -49,7 +50,7 @@ def test_geodesic_blocks_act_as_one_block_diagonal_matrix(matrices):
     expected = [
         [linalg.norm(linalg.logm(root @ joined[p] @ root)) for p in PROBES] for root in roots
     ]
-    matcher = Features(blocks).matcher("geodesic")
+    matcher = Features([edges(block) for block in blocks]).matcher("geodesic")
     np.testing.assert_allclose(-matcher.scores(GALLERY, PROBES), expected, rtol=1e-5)
     assert -matcher.scores([[8]], [3])[0, 0] == pytest.approx(expected[1][2], rel=1e-5)
 
@@ -151,6 +152,21 @@ def test_an_input_is_never_replaced(table):
     assert table.read_text().startswith("participant_id")
 
 
+@pytest.mark.parametrize("kind", ["tangent", "partial"])
+def test_a_large_cohort_is_held_once_in_single_precision(monkeypatch, kind):
+    runs = simulate_cohort(people=150, frames=70, regions=60).series
+    runs[0][:, 3] = 0
+    expected = np.corrcoef(Method(kind).edges(runs))[:1]
+    monkeypatch.setattr("metaclean.connectome.estimators._MAX_DOUBLES", 0)
+    monkeypatch.setattr("metaclean.connectome.matching._VALUES_PER_PASS", 20_000)
+    tracemalloc.start()
+    features = Features([Method(kind).edges(runs)])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.3 * 4 * 300 * 1770
+    np.testing.assert_allclose(features.correlation.scores([[0]], range(300)), expected, atol=1e-5)
+
+
 def test_draws_never_train_on_the_probe():
     noise = np.random.default_rng(0).normal(size=(60, 50))
     people = np.arange(60).reshape(20, 3).tolist()
@@ -185,7 +201,7 @@ def test_hcp_identification(shared_data):
         runs = [arrays[key] / 16 for run in "13" for key in sorted(arrays) if key.endswith(run)]
 
     def score(method, frames):
-        vectors = edges(method.matrices([run[:frames] for run in runs]))
+        vectors = method.edges([run[:frames] for run in runs])
         return identify(correlate_rows(vectors[:100], vectors[100:]))
 
     pearson = score(Method("pearson"), None)

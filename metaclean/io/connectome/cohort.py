@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from metaclean.connectome.cohort import Cohort
+from metaclean.connectome.estimators import storage_type
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.runtime import progress
 from metaclean.io.connectome.listing import Listing, list_runs
@@ -18,7 +19,10 @@ def read_cohort(source: StrPath, atlas: str | None = None) -> Cohort:
     ``atlas`` picks one where the folder holds several.
     """
     listing = list_runs(source, atlas)
-    loaded = [read_series(path) for path in progress(listing.paths, "reading runs")]
+    loaded = []
+    for path in progress(listing.paths, "reading runs"):
+        values, names = read_series(path)
+        loaded.append((values.astype(storage_type(values.size * len(listing.paths))), names))
     regions, series = _align(listing, loaded)
     return Cohort(
         listing.participant_ids,

@@ -62,6 +62,8 @@ def checkpoint_file(path: Path, encoder: Encoder, cohort: Cohort) -> CheckpointF
     digest = hashlib.sha256(repr((cohort.participant_ids, cohort.runs)).encode())
     for values in (cohort.trs, *cohort.series):
         digest.update(values.tobytes())
+    if any(cohort.censored):
+        digest.update(repr(cohort.censored).encode())
     identity = {**encoder.settings(), "seed": encoder.seed, "data": digest.hexdigest()}
     return CheckpointFile(path, identity)
 

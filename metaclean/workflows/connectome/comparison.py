@@ -99,7 +99,7 @@ def _identifiability(folder: Path, cohorts: Sequence[Cohort], skipped: dict[str,
     values: dict[str, list[np.ndarray]] = {}
     for kind in report.KINDS:
         for cohort in cohorts:
-            features = Features([Method(kind).matrices(cohort.series)])
+            features = Features([Method(kind).edges(cohort.series)])
             scores = score_cohort(features, features.correlation, pairs, people)
             iself, iothers = iself_and_iothers(scores.matrix)
             values.setdefault(f"{kind}_identification_rate", []).append(scores.rate_by_person)

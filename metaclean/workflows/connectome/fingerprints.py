@@ -19,7 +19,7 @@ from metaclean.io.connectome.cohort import read_cohort
 from metaclean.io.connectome.outputs import output_folder, write_summary
 from metaclean.report.connectome import fingerprints as report
 
-MAX_MATRIX_ENTRIES = 10**9  # runs x regions^2; 8 GB for each copy in memory
+MAX_MATRIX_ENTRIES = 10**9  # runs x regions^2; their edges take 2 GB
 
 
 @with_options(FingerprintOptions)
@@ -82,7 +82,7 @@ def _features(cohort: Cohort, method: Method, model: StrPath | None, device: str
         from metaclean.io.encoders.models import embed_cohort
 
         return np.asarray(embed_cohort(model, cohort, device=device), dtype=float)
-    return method.matrices(cohort.series)
+    return method.edges(cohort.series)
 
 
 def _excluded_regions(listed: Sequence[Cohort], used: Sequence[Cohort]) -> list[str]:
