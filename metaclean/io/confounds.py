@@ -6,9 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from metaclean.core.cells import column_key
 from metaclean.core.errors import InputError, StrPath
 from metaclean.io.names import SPACE_ENTITIES, run_name, without
-from metaclean.io.tables import Table, as_matrix, column_key, frame_as_table, is_path, read_table
+from metaclean.io.tables import (
+    MAX_MATRIX_LINES,
+    Table,
+    as_matrix,
+    frame_as_table,
+    is_path,
+    read_table,
+)
+from metaclean.io.text import read_lines
 
 _SUFFIXES = ("desc-confounds_timeseries", "desc-confounds_regressors", "bold_confounds")
 _OLD_NAMES = {
@@ -46,6 +55,7 @@ def read_confounds(source: Any, n_volumes: int | None = None, wanted: Sequence[s
             "white_matter",
             *wanted,
         )
+        read_lines(source, MAX_MATRIX_LINES)  # no run is longer, and cells take far more memory
         table = read_table(source, *([name] for name in known))
     elif hasattr(source, "columns"):
         table = frame_as_table(source, "confounds_file")

@@ -1,6 +1,8 @@
 """Head-motion files from FSL, SPM, AFNI, HCP and fMRIPrep."""
 
+import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,32 +10,125 @@ import numpy as np
 
 from metaclean.core.errors import InputError
 from metaclean.io.confounds import MOTION_COLUMNS, confound_columns, read_confounds, require_rows
-from metaclean.io.tables import as_matrix, is_path, read_text
+from metaclean.io.tables import MAX_MATRIX_LINES, as_matrix, is_path, read_matrix
+from metaclean.io.text import read_lines
+
+# A head turns about a point some 50 mm away, so from one volume to the next its translations
+# are about 50 times its rotations in radians, and about equal to them in degrees.
+_DEGREES_BELOW, _RADIANS_ABOVE = 5, 12
+_STILL_STEP, _STILL_RANGE = 0.005, 0.1  # in degrees, less than any living head moves
+_ROTATION = re.compile(r"rot|roll|pitch|yaw|^r[_ ]?[xyz]\b", re.IGNORECASE)
+_FSL, _SPM, _AFNI = [0, 1, 2, 3, 4, 5], [3, 4, 5, 0, 1, 2], [1, 2, 0, 4, 5, 3]
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """Six columns, rotations first. They serve as regressors even if there is a ``doubt``."""
+
+    columns: np.ndarray
+    doubt: InputError | None = None
+
+    def in_known_units(self) -> np.ndarray:
+        if self.doubt:
+            raise self.doubt
+        return self.columns
 
 
 def read_motion(source: Any, n_volumes: int) -> np.ndarray:
     """(volumes, 6) in FSL's order: three rotations in radians, then three translations in mm."""
-    path = source if is_path(source) else "motion"
-    header = read_text(path) if is_path(source) else str(list(getattr(source, "columns", ())))
-    if re.search(r"(?i)\brot[ _-]?x\b", header):
-        return confound_columns(read_confounds(source, n_volumes), MOTION_COLUMNS)
-    values = as_matrix(source, path)
-    name, n_columns = Path(path).name.lower(), values.shape[1]
-    if n_columns == 9 and name.endswith(".1d"):  # 3dvolreg -dfile: index, motion, two RMS values
-        values = values[:, 1:7]
-    elif n_columns not in (6, 12):
+    return open_motion(source, n_volumes).in_known_units()
+
+
+def open_motion(source: Any, n_volumes: int) -> Motion:
+    """The name or the header says which columns are which, and the values must bear that out."""
+    path, names = Path(source if is_path(source) else "motion"), getattr(source, "columns", [])
+    top = read_lines(path, MAX_MATRIX_LINES)[:50] if is_path(source) else list(names)
+    if any(re.search(r"(?i)(^|\W)rot[ _-]?x\b", str(line)) for line in top):
+        return Motion(confound_columns(read_confounds(source, n_volumes), MOTION_COLUMNS))
+    values, names = read_matrix(path) if is_path(source) else (as_matrix(source, "motion"), names)
+    _check(path, values, n_volumes)
+    if values.shape[1] == 9:  # 3dvolreg -dfile: the volume's number, the motion, two RMS values
+        values, order, in_degrees = values[:, 1:7], _AFNI, True
+    else:
+        order, in_degrees = _convention(path, values, [] if names is None else list(names))
+    columns = values[:, order or _FSL]
+    shown = _units_shown(columns)
+    if in_degrees is None and order and shown in ("degrees", "radians"):
+        in_degrees = shown == "degrees"
+
+    if order is None:
+        cause = "its rotations seem to be in degrees, so nothing shows which columns they are"
+    elif in_degrees and shown != "radians":
+        return Motion(np.hstack([np.radians(columns[:, :3]), columns[:, 3:]]))
+    elif not in_degrees and shown in ("radians", None):
+        return Motion(columns)
+    else:
+        size = "small for degrees" if in_degrees else "large for radians"
+        cause = f"beside its translations, its rotations are too {size}"
+    remedy = (
+        "Name it *.1D if it is degrees and then mm (AFNI), or Movement_Regressors.txt if mm and "
+        "then degrees (HCP); or head the columns rot_x to trans_z, if they are radians and mm"
+    )
+    return Motion(columns, InputError(path, cause, remedy))
+
+
+def _check(path: Path, values: np.ndarray, n_volumes: int) -> None:
+    n_columns = values.shape[1]
+    is_dfile = n_columns == 9 and (np.diff(values[:, 0]) == 1).mean() > 0.5
+    if n_columns not in (6, 12) and not is_dfile:
         remedy = "Give the 6 motion parameters (12 for HCP), or fMRIPrep's confounds table"
         raise InputError(path, f"has {n_columns} columns", remedy)
     require_rows(path, len(values), n_volumes)
     if not np.isfinite(values).all():
         row = np.isfinite(values).all(axis=1).argmin() + 1
         raise InputError(path, f"volume {row} has a missing value", "Correct that row")
+    if n_columns == 12:
+        turns = values.reshape(-1, 3, 4)[..., :3]
+        if np.allclose(turns @ turns.mT, np.eye(3), atol=0.3):
+            remedy = "Give the six parameters, as 3dvolreg's -1Dfile writes them"
+            raise InputError(path, "its rows are affine matrices, not motion parameters", remedy)
 
-    first, second = values[:, :3], values[:, 3:6]
-    if n_columns == 12 or name.startswith("movement_regressors"):
-        return np.hstack([np.radians(second), first])
+
+def _convention(path: Path, values: np.ndarray, names: list[Any]) -> tuple[Any, bool | None]:
+    """The order that puts rotations first, and whether they are degrees; None where unknown."""
+    name, is_rotation = path.name.lower(), [bool(_ROTATION.search(str(n))) for n in names[:6]]
+    order, in_degrees = None, None
     if name.endswith(".1d"):  # roll, pitch, yaw, then superior, left, posterior
-        return np.hstack([np.radians(first), second])[:, [1, 2, 0, 4, 5, 3]]
-    # Cleaning does not depend on the order. Under any other name, radians are the smaller values.
-    is_spm = name.startswith("rp_") or (not name.endswith(".par") and first.std() > second.std())
-    return np.hstack([second, first]) if is_spm else values
+        order, in_degrees = _AFNI, True
+    elif name.startswith("movement_regressors"):
+        order, in_degrees = _SPM, True
+    elif name.startswith("rp_"):
+        order, in_degrees = _SPM, False
+    elif name.endswith(".par"):
+        order, in_degrees = _FSL, _is_from_hcp(path, values)
+    if sum(is_rotation) == 3 and not (order and is_rotation[order[0]]):
+        return np.argsort(np.logical_not(is_rotation), kind="stable").tolist(), in_degrees
+    if order:
+        return order, in_degrees
+    order = _FSL if _step(values[:, :3]) <= _step(values[:, 3:6]) else _SPM
+    if _units_shown(values[:, order]) in ("radians", None):
+        return order, False
+    return (_SPM, True) if values.shape[1] == 12 else (None, None)
+
+
+def _is_from_hcp(path: Path, values: np.ndarray) -> bool:
+    """HCP's scripts copy their columns into X.ica/mc/*.par, and leave the degrees as they are."""
+    run_folder = Path(os.path.normpath(path.absolute() / "../../.."))
+    has_original = path.parent.name == "mc" and any(run_folder.glob("Movement_Regressors*.txt"))
+    return has_original and _units_shown(values[:, :6]) != "radians"
+
+
+def _step(columns: np.ndarray) -> float:
+    return float(np.linalg.norm(np.diff(columns, axis=0)) / np.sqrt(columns.size))
+
+
+def _units_shown(columns: np.ndarray) -> str | None:
+    """The first three columns' units: radians, degrees, or either. None if nothing tells."""
+    turn, shift = _step(columns[:, :3]), _step(columns[:, 3:])
+    if not turn or not shift:
+        return None
+    if shift > _RADIANS_ABOVE * turn:
+        return "radians"
+    if shift < _DEGREES_BELOW * turn and turn > _STILL_STEP:
+        return "degrees"
+    return "either" if np.ptp(columns[:, :3], axis=0).max() > _STILL_RANGE else None

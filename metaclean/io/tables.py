@@ -1,56 +1,28 @@
-"""Text, JSON and tables, as editors and spreadsheets save them."""
+"""Tables and matrices, as programs write them and as spreadsheets save them."""
 
 import csv
 import io
-import json
-import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from metaclean.core.cells import MISSING as MISSING
-from metaclean.core.cells import column_key, parse_number
+from metaclean.core.cells import column_key, doubtful_number, is_number, is_one_column, parse_number
 from metaclean.core.errors import InputError, StrPath
 from metaclean.io.atomic import write_text
+from metaclean.io.text import is_comment, read_lines, split_rows
+from metaclean.io.text import read_json as read_json
+from metaclean.io.text import read_text as read_text
 
-MAX_TEXT_BYTES = 512 * 2**20
+MAX_TABLE_LINES = 1_000_000
+MAX_MATRIX_LINES = 100_000
 MAX_TITLE_ROWS = 20
-_SEPARATORS = "\t;,| "
-
-Row = tuple[int, list[str]]  # line number, cells
-
-
-def read_text(path: StrPath) -> str:
-    try:
-        if Path(path).stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(path, "over the 512 MB limit for text files", "Check the path")
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(path, "not UTF-8 text", "Save it as UTF-8") from error
-    except OSError as error:
-        raise InputError(path, f"cannot be read ({error.strerror})", "Check the path") from error
-    if "\0" in text:
-        raise InputError(path, "not UTF-8 text", "Save it as UTF-8")
-    return text
-
-
-def read_json(path: StrPath) -> dict[str, Any]:
-    try:
-        content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(path, f"not valid JSON ({error})", "Correct that line") from error
-    if not isinstance(content, dict):
-        raise InputError(path, "not a JSON object", "Check that this is the right file")
-    return content
-
-
-def is_comment(line: str) -> bool:
-    """A spreadsheet's error value also starts with #, but stands for a damaged cell."""
-    return bool(re.match(r"\s*#(?!N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)", line))
+_SEPARATORS = "\t;| ,"
 
 
 @dataclass(frozen=True)
@@ -77,27 +49,25 @@ class Table:
 
     def numbers(self, name: str) -> np.ndarray:
         """One column as floats, NaN where a value is missing."""
-        cells = zip(self.lines, self.text(name), strict=True)
-        return np.array([_numbers(self.path, line, [cell])[0] for line, cell in cells])
+        return _numbers(self.path, self.lines, [[cell] for cell in self.text(name)]).ravel()
 
 
 def read_table(path: StrPath, required: Sequence[str], *alternatives: Sequence[str]) -> Table:
     """Read a table whose header names every ``required`` column, or all of one alternative."""
-    text = read_text(path)
+    lines = read_lines(path, MAX_TABLE_LINES)
     wanted = [set(map(column_key, names)) for names in (required, *alternatives)]
-    head = "\n".join([line for line in text.split("\n") if line.strip()][:MAX_TITLE_ROWS])
     candidates = [
-        ((separator == " ", line, -len(cells)), separator, cells)
+        (separator == " ", line, -len(cells), separator, cells)
         for separator in _SEPARATORS
-        for line, cells in _split(path, head, separator)
+        for line, cells in split_rows(path, [*filter(str.strip, lines)][:MAX_TITLE_ROWS], separator)
         if any(names <= set(map(column_key, cells)) for names in wanted)
     ]
     if not candidates:
         cause = f"no header row names the columns {', '.join(required)}"
         raise InputError(path, cause, "Add one, with tabs or commas between the names")
     # Spaces come last, since a title or a cell of free text may hold a column's name as a word.
-    _, separator, names = min(candidates, key=lambda candidate: candidate[0])
-    rows = _split(path, text, separator)
+    *_, separator, names = min(candidates)
+    rows = split_rows(path, lines, separator)
     body = rows[[cells for _, cells in rows].index(names) + 1 :]
     body = [(line, cells) for line, cells in body if cells != names]
     for line, cells in body:
@@ -120,28 +90,19 @@ def frame_as_table(frame: Any, what: str) -> Table:
 
 def read_matrix(path: StrPath) -> tuple[np.ndarray, list[str] | None]:
     """Read rows of numbers, always 2-D and NaN where missing, and their header if they have one."""
-    text = read_text(path)
-    filled = [line for line in text.split("\n") if line.strip("\t;,| ") and not is_comment(line)]
+    lines = read_lines(path, MAX_MATRIX_LINES)
+    filled = [line for line in lines if line.strip(_SEPARATORS) and not is_comment(line)]
     if not filled:
         raise InputError(path, "the file is empty", "Check that this is the right file")
-    rows = _split(path, text, _numeric_separator(filled[len(filled) // 2 :][0], filled[-1]))
-    start = next((i for i, (_, cells) in enumerate(rows) if _is_numeric(cells)), None)
-    if start is None:
-        raise InputError(path, "no row holds only numbers", "Remove any column of text")
-    width = len(rows[start][1])
-    for line, cells in rows[:start]:
-        # A damaged first row must not pass for a header: that would drop a volume.
-        if len(cells) == width and sum(_is_numeric([cell]) for cell in cells) > width / 2:
-            _numbers(path, line, cells)
-    for line, cells in rows[start:]:
-        if len(cells) != width:
-            cause = f"line {line} has {len(cells)} values where the first row has {width}"
-            raise InputError(path, cause, "Complete or remove that line")
-    header = rows[start - 1][1] if start and len(rows[start - 1][1]) == width else None
-    values = np.array([_numbers(path, line, cells) for line, cells in rows[start:]])
-    if (
-        header and not header[0] and (np.diff(values[:, 0]) == 1).all()
-    ):  # pandas' or R's row numbers
+    try:
+        values, header = np.loadtxt(lines, comments=None, ndmin=2), None
+    except ValueError:
+        values, header = _edited_matrix(path, lines, _separator(path, filled))
+    codes = values[0, int(np.isnan(values[0, 0])) :]  # a header of 1, 2, 3..., or pandas' from 0
+    counts = len(codes) > 1 and codes[0] in (0, 1) and codes[-1] > 1 and (np.diff(codes) == 1).all()
+    if not header and counts and np.nansum(np.modf(values)[0] != 0) > len(values):
+        values, header = values[1:], ["" if np.isnan(n) else f"{n:.0f}" for n in values[0]]
+    if header and not header[0] and (np.diff(values[:, 0]) == 1).all():  # pandas' or R's row names
         return values[:, 1:], header[1:]
     return values, header
 
@@ -171,53 +132,59 @@ def _cell(value: object) -> str:
         return "n/a" if np.isnan(value) else f"{value:.8g}"
     text = "n/a" if value is None else str(value)
     # Spreadsheets would run these as formulas.
-    is_formula = text.startswith(("=", "@", "+", "-")) and not _is_numeric([text])
+    is_formula = text.startswith(("=", "@", "+", "-")) and not is_number(text)
     return f"'{text}" if is_formula else text
 
 
-def _split(path: StrPath, text: str, separator: str) -> list[Row]:
-    """Rows that hold something, without comments and empty trailing cells."""
-    if separator == " ":
-        text = re.sub(r"[^\S\n]+", " ", text)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = []
-    try:
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells and not is_comment(cells[0]):
-                rows.append((reader.line_num, cells))
-    except csv.Error as error:
-        cause = f"line {reader.line_num} cannot be read as a table row ({error})"
-        raise InputError(path, cause, "Check its quotes and separators") from error
-    return rows
+def _separator(path: StrPath, lines: list[str]) -> str:
+    """The one that cuts the last lines into the most numbers."""
+
+    def count(separator: str) -> int:
+        rows = split_rows(path, lines[-3:], separator)
+        return sum(is_number(cell) for _, cells in rows for cell in cells if cell)
+
+    if (best := max(_SEPARATORS, key=count)) != ",":
+        return best
+    cells = [line.strip().rstrip(",") for line in lines]
+    start = next((i for i, cell in enumerate(cells) if is_number(cell.split(",")[0])), 0)
+    is_one = is_one_column(cells[start:])
+    if is_one is None and not start:
+        cause = f"{cells[0]!r} may be two numbers, or one with a decimal comma"
+        raise InputError(path, cause, "Add a header row, or write decimal points")
+    return "\t" if is_one or (is_one is None and "," not in cells[start - 1]) else ","
 
 
-def _numeric_separator(*lines: str) -> str:
-    sample = " ".join(line.strip(" ") for line in lines)
-    if "\t" in sample:
-        mixed = any(re.search(r"[^\s,;] +\S", line) for line in lines)
-        return " " if mixed else "\t"
-    for separator in ";|":
-        if separator in sample:
-            return separator
-    # "0,5 1,5" has decimal commas; "0,5,1,5" and "0.5, 1.5" do not.
-    return "," if "," in sample and not re.search(r"\d +[-+]?\d", lines[0]) else " "
+def _edited_matrix(path: StrPath, lines: list[str], separator: str) -> tuple[np.ndarray, Any]:
+    rows = split_rows(path, lines, separator)
+    width = max((len(cells) for _, cells in rows[-3:]), default=0)
+    # A row that is mostly numbers is data: taken for a header, a damaged one would drop a volume.
+    is_data = (
+        all(map(is_number, row)) or sum(map(is_number, row)) > len(row) / 2 == width / 2
+        for _, row in rows
+    )
+    body = rows[next((i for i, found in enumerate(is_data) if found), len(rows)) :]
+    if not body:
+        raise InputError(path, "no row holds only numbers", "Remove any column of text")
+    for line, cells in body:
+        ends_empty = separator != " " and lines[line - 1].endswith(separator)
+        if len(cells) > width or (len(cells) < width and not ends_empty):
+            cause = f"line {line} has {len(cells)} values where the last rows have {width}"
+            raise InputError(path, cause, "Complete or remove that line")
+    padded = [cells + [""] * (width - len(cells)) for _, cells in body]
+    # A name may start with #, and a row of units, which repeat, may follow the names.
+    above = split_rows(path, lines[: body[0][0] - 1], separator, comment=r"#(\s|$|[-\d.]+$)")
+    headers = [cells for _, cells in above[:-3:-1] if len(cells) == width]
+    header = max(headers, key=lambda names: len(set(names)) == width, default=None)
+    return _numbers(path, [line for line, _ in body], padded), header
 
 
-def _is_numeric(cells: list[str]) -> bool:
-    try:
-        [parse_number(cell) for cell in cells]
-    except ValueError:
-        return False
-    return True
-
-
-def _numbers(path: StrPath, line: int, cells: list[str]) -> list[float]:
-    try:
-        return list(map(parse_number, cells))
-    except ValueError as error:
-        cell = next(cell for cell in cells if not _is_numeric([cell]))
-        cause = f"line {line} has {cell[:40]!r} where a number belongs"
-        raise InputError(path, cause, "Correct that value") from error
+def _numbers(path: StrPath, lines: Sequence[int], rows: list[list[str]]) -> np.ndarray:
+    with suppress(ValueError):
+        return np.array(rows, float)
+    cells = [cell for row in rows for cell in row]
+    if wrong := next(filterfalse(is_number, cells), None) or doubtful_number(cells):
+        line = next(line for line, row in zip(lines, rows, strict=True) if wrong in row)
+        doubt = ", which may be in thousands" if is_number(wrong) else " where a number belongs"
+        cause = f"line {line} has {wrong[:40]!r}{doubt}"
+        raise InputError(path, cause, "Write plain numbers, with decimal points")
+    return np.reshape([*map(parse_number, cells)], (len(rows), -1))
