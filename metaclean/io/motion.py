@@ -47,6 +47,7 @@ def open_motion(source: Any, n_volumes: int) -> Motion:
         return Motion(confound_columns(read_confounds(source, n_volumes), MOTION_COLUMNS))
     values, names = read_matrix(path) if is_path(source) else (as_matrix(source, "motion"), names)
     _check(path, values, n_volumes)
+    in_degrees: bool | None
     if values.shape[1] == 9:  # 3dvolreg -dfile: the volume's number, the motion, two RMS values
         values, order, in_degrees = values[:, 1:7], _AFNI, True
     else:

@@ -20,6 +20,7 @@ from metaclean.clean.regressors import (
 from metaclean.clean.temporal import fast_cosines, running_line_highpass, spikes
 from metaclean.core.errors import InputError
 from metaclean.core.options.denoising import CleanSettings, words_of
+from metaclean.core.runtime import log
 from metaclean.core.structures import SampleMask
 from metaclean.io.confounds import (
     MOTION_COLUMNS,
@@ -30,7 +31,7 @@ from metaclean.io.confounds import (
     read_regressors,
 )
 from metaclean.io.images import image_path
-from metaclean.io.motion import read_motion
+from metaclean.io.motion import Motion, open_motion
 from metaclean.io.tables import Table, column_key
 from metaclean.layouts.plan import Layout
 
@@ -60,7 +61,7 @@ class ConfoundSources:
     def __init__(self, bold: Path, n_volumes: int, motion: Any, table: Any) -> None:
         self.bold, self.n_volumes = bold, n_volumes
         self.table_source = find_confounds(bold) if table is None else table
-        self.given_motion = None if motion is None else read_motion(motion, n_volumes)
+        self.given_motion = None if motion is None else open_motion(motion, n_volumes)
         self.wanted: list[str] = []
 
     @cached_property
@@ -70,13 +71,14 @@ class ConfoundSources:
             raise InputError(self.bold, "the run's confounds table is missing", remedy)
         return read_confounds(self.table_source, self.n_volumes, self.wanted)
 
-    def motion(self) -> np.ndarray:
-        given = self.given_motion
-        return confound_columns(self.table, MOTION_COLUMNS) if given is None else given
+    def motion(self) -> Motion:
+        return self.given_motion or Motion(confound_columns(self.table, MOTION_COLUMNS))
 
     def motion_if_known(self) -> np.ndarray | None:
+        if self.given_motion and self.given_motion.doubt:
+            log.warning("No framewise displacement from %s", self.given_motion.doubt)
         with suppress(InputError):
-            return self.motion()
+            return self.motion().in_known_units()
         return None
 
     def has(self, column: str) -> bool:
@@ -86,11 +88,11 @@ class ConfoundSources:
         """The regressors of a named set, a column, or a pattern such as ``a_comp_cor_0[0-4]``."""
         column = _TISSUE_COLUMNS.get(name, name)
         if name in MOTION_SETS:
-            return expand_motion(self.motion())[:, : MOTION_SETS[name]]
+            return expand_motion(self.motion().columns)[:, : MOTION_SETS[name]]
         if name == "global" and brain is not None and not self.has(column):
             return brain.mean(axis=1, dtype=float, keepdims=True)
         if column == "framewise_displacement" and not self.has(column):
-            return framewise_displacement(self.motion())[:, None]
+            return framewise_displacement(self.motion().in_known_units())[:, None]
         matches = [own for own in self.table.names if fnmatchcase(column_key(own), name)]
         if not matches and "outlier" in name and re.search(r"[*?\[]", name):
             return np.empty((self.n_volumes, 0))  # fMRIPrep writes none for a person who lay still
@@ -128,7 +130,7 @@ def gather_confounds(
             waves = cosines(n_volumes - dummy_scans, t_r, cutoff)  # type: ignore[arg-type]
             groups[name] = np.pad(waves, ((dummy_scans, 0), (0, 0)))
     if sources.given_motion is not None:
-        groups["motion"] = expand_motion(sources.given_motion)
+        groups["motion"] = expand_motion(sources.given_motion.columns)
     groups |= {name: sources.columns(name, brain) for name in sources.wanted}
     groups |= {"confounds": np.hstack(numbers)} if numbers else {}
     if t_r and (cutoff := layout.feat_highpass) is not None:

@@ -11,6 +11,7 @@ from metaclean.classify.labelling import doubt
 from metaclean.clean.quality import quality_figures
 from metaclean.io.confounds import find_confounds
 from metaclean.io.images import image_path
+from metaclean.io.motion import open_motion
 from metaclean.io.record import RECORD_VERSION, sample_mask_fields
 from metaclean.io.references import refer_to
 from metaclean.io.tables import is_path
@@ -72,11 +73,7 @@ def describe_inputs(fit: Fit, layout: Layout, target: Target) -> dict[str, Any]:
         inputs |= {} if image is None else {name: refer_to(image, layout.folder)}
     if table is not None and not is_path(table):
         inputs["confounds_file"] = {"checksum": None}
-    if (
-        fit.confounds.motion is not None
-        and layout.motion is not None
-        and not is_path(layout.motion)
-    ):
-        inputs["motion"] = {"values": fit.confounds.motion.tolist()}
+    if layout.motion is not None and not is_path(layout.motion):
+        inputs["motion"] = {"values": open_motion(layout.motion, len(fit.mixing)).columns.tolist()}
     named = {"Decomposition": fit.ica.name} if fit.ica else {}
     return {"source": inputs["source"].get("absolute"), "inputs": inputs, **named}
