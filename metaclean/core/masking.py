@@ -8,6 +8,7 @@ _OPENING_MM = 6.0
 _MARGIN_MM = 4.0
 _MAX_STRIPPED_RATIO = 1.6
 _MAX_BRAIN_ML = 2400  # any more is a head whose background the scanner set to 0
+_MAX_HEAD_SECTION_MM2 = 32_000
 
 
 def tissue_level(intensities: np.ndarray) -> float:
@@ -19,7 +20,21 @@ def tissue_level(intensities: np.ndarray) -> float:
 
 def has_anatomy(mean: np.ndarray) -> bool:
     """False for the mean image of demeaned data."""
-    return bool(-mean.min() < 0.5 * mean.max())
+    return bool(-mean.min() < 0.5 * mean.max() and mean.sum() > 0.5 * np.abs(mean).sum())
+
+
+def is_demeaned(series: np.ndarray) -> bool:
+    """For (volumes, voxels). With drift, a few such volumes can pass for an image of a brain."""
+    sample = series[:, :: max(1, series.shape[1] // 1000)]
+    return bool(np.abs(sample.mean(axis=0)).sum() < 0.5 * sample.std(axis=0).sum())
+
+
+def covers_air(mask: Mask) -> bool:
+    """Whether the mask fills most of the field of view, and is wider than any head."""
+    volume, voxel_mm = mask.volume, mask.grid.voxel_mm
+    slices = (volume.sum(axis=tuple({0, 1, 2} - {axis})).max() for axis in range(3))
+    widest = (np.fromiter(slices, float) * voxel_mm.prod() / voxel_mm).max()
+    return bool(volume.mean() > 0.5 and widest > _MAX_HEAD_SECTION_MM2)
 
 
 def brain_mask(mean: np.ndarray, grid: Grid) -> Mask:
@@ -27,6 +42,17 @@ def brain_mask(mean: np.ndarray, grid: Grid) -> Mask:
 
     An image that is already skull-stripped or demeaned keeps all of its non-zero voxels.
     """
+    mask = _from_intensity(mean, grid)
+    if not covers_air(mask):
+        return mask
+    # With an offset, the darkest quarter of the image is still a flat background.
+    darkest, air, dark, brightest = np.percentile(mean[mean != 0], [2, 10, 25, 98])
+    if dark - darkest < 0.1 * (brightest - darkest):
+        return _from_intensity(np.where(mean != 0, mean - air, 0), grid)
+    return mask
+
+
+def _from_intensity(mean: np.ndarray, grid: Grid) -> Mask:
     present = mean != 0
     if not has_anatomy(mean):
         return Mask(grid, present)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from metaclean.core.errors import InputError
-from metaclean.core.masking import brain_mask, has_anatomy
+from metaclean.core.masking import brain_mask, covers_air, has_anatomy, is_demeaned
 from metaclean.core.runtime import log
 from metaclean.core.structures import Mask, Run
 from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
@@ -70,6 +70,10 @@ def load_run(
         raise InputError(bold.path, cause, f"ICA needs at least {MIN_VOLUMES} steady volumes")
     loaded = load_voxels(bold, mask, t_r, dummy_scans)
     run, n_broken = loaded.run, loaded.non_finite_voxels
+    is_cut_blindly = not loaded.is_complete and is_demeaned(run.steady)
+    if mask is None and (is_cut_blindly or covers_air(run.mask)):
+        cause = "its intensities do not show the brain, as after scaling or demeaning each voxel"
+        raise InputError(bold.path, cause, "Give a brain mask with --mask")
     n_varying = np.count_nonzero(np.ptp(run.steady, axis=0))
     if n_varying < MIN_VOXELS:
         cause = f"only {n_varying} voxels in the mask vary over time; ICA needs {MIN_VOXELS}"

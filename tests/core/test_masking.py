@@ -1,9 +1,12 @@
+import nibabel as nib
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, stats
 
-from metaclean.core.masking import brain_mask
+from metaclean import InputError
+from metaclean.core.masking import brain_mask, covers_air
 from metaclean.core.structures import Grid
+from metaclean.io.bold import load_run
 from metaclean.simulate.head import simulate_head
 
 
@@ -49,3 +52,40 @@ def test_a_slab_keeps_its_outer_slices(template):
     slab = with_scalp(mean, distance, 20)[..., 34:40]
     found = brain_mask(slab, Grid(slab.shape, grid.affine)).volume
     assert found[mean[..., 34:40] > 400].mean() > 0.99
+
+
+@pytest.mark.parametrize("offset", [-32768, -600, 700, 10_000])
+@pytest.mark.parametrize("is_stripped", [False, True])
+def test_an_offset_does_not_hide_the_brain(template, offset, is_stripped):
+    mean, grid, distance = template
+    found = brain_mask((mean if is_stripped else with_scalp(mean, distance, 20)) + offset, grid)
+    assert found.volume[mean > 400].mean() > 0.99
+    assert found.volume[distance > 9].mean() < 0.01
+    assert not covers_air(found)
+
+
+SCALED = {
+    "percent": lambda run: 100 * run / run.mean(axis=3, keepdims=True),
+    "percent change": lambda run: 100 * run / run.mean(axis=3, keepdims=True) - 100,
+    "z": lambda run: stats.zscore(run, axis=3),
+    "demeaned": lambda run: run - run.mean(axis=3, keepdims=True),
+}
+
+
+@pytest.mark.parametrize("scale", SCALED.values(), ids=SCALED)
+def test_an_unstripped_run_without_anatomy_needs_a_mask(template, scale):
+    mean, grid, distance = template
+    head = with_scalp(mean, distance, 0)[::2, ::2, ::2, None] * np.linspace(1.03, 1, 24)
+    real, imaginary = np.random.default_rng(0).normal(0, 20, (2, *head.shape))
+    run, brain = scale(np.hypot(head + real, imaginary)), mean[::2, ::2, ::2] > 0
+
+    def image(values):
+        return nib.Nifti1Image(values.astype("f4"), grid.affine @ np.diag([2, 2, 2, 1]))
+
+    with pytest.raises(InputError, match="--mask"):
+        load_run(image(run), t_r=2)
+    for given in (
+        {"source": image(run), "mask": image(brain)},
+        {"source": image(run * brain[..., None])},
+    ):
+        np.testing.assert_array_equal(load_run(**given, t_r=2).run.mask.volume, brain)
