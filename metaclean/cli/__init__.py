@@ -35,11 +35,24 @@ class _Formatter(logging.Formatter):
         return prefix + record.getMessage()
 
 
+class _EachWarningOnce(logging.Filter):
+    """Several steps of a command may read the same doubtful file."""
+
+    def __init__(self) -> None:
+        self.said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.levelno != logging.WARNING or record.getMessage() not in self.said
+        self.said.add(record.getMessage())
+        return is_new
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     options = vars(build_parser().parse_args(arguments))
     messages = logging.StreamHandler(sys.stderr)
     messages.setFormatter(_Formatter())
+    messages.addFilter(_EachWarningOnce())
     level = log.level
     log.addHandler(messages)
     log.setLevel(logging.WARNING if options.pop("quiet", False) else logging.INFO)

@@ -1,4 +1,4 @@
-"""NIfTI and Analyze images, streamed a few volumes at a time so that none is held unmasked."""
+"""Volume images, streamed a few volumes at a time so that none is held unmasked."""
 
 import io
 import itertools
@@ -16,7 +16,7 @@ import numpy as np
 from isal import igzip, isal_zlib
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import FileBasedImage, ImageFileError
-from nibabel.spatialimages import HeaderDataError
+from nibabel.spatialimages import HeaderDataError, ImageDataError
 
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.parallel import read_ahead
@@ -26,13 +26,15 @@ from metaclean.io.parallel_gzip import write_gzip
 
 IN_MEMORY = "<image>"
 MAX_VOXELS = 400**3
+MAX_VOXELS_IN_SERIES = 25_000_000  # HCP's 0.7 mm template has 21 million
 MAX_VOLUMES = 20_000
 BLOCK_VALUES = 2**21
 SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _MM_PER_UNIT = {"meter": 1e3, "micron": 1e-3}
+_AFNI_MILLISECONDS = 77001
 _BEST_GZIP_RATIO = 1100  # deflate cannot shrink anything further
 _DAMAGE: tuple[Any, ...] = (
-    *(ImageFileError, HeaderDataError, zlib.error, isal_zlib.error),
+    *(ImageFileError, HeaderDataError, ImageDataError, zlib.error, isal_zlib.error),
     *(OSError, KeyError, OverflowError, ValueError),
 )
 
@@ -69,6 +71,8 @@ class ImageFile:
             values = chosen.astype(np.float32, order="C", copy=False)
             if (slope, inter) != (1, 0):
                 values = values * np.float32(slope) + np.float32(inter)
+            if (factors := getattr(data, "scaling", None)) is not None:  # AFNI's, one per volume
+                values = values * factors[volumes, None].astype(np.float32)
             yield volumes, values
 
     def _from_file(self) -> Iterator[Block]:
@@ -129,7 +133,7 @@ def stored_path(source: Any) -> Path | None:
     if isinstance(source, str | PathLike):
         return Path(source)
     proxy = getattr(source, "dataobj", None)
-    is_stored = type(proxy) is ArrayProxy and isinstance(proxy.file_like, str)
+    is_stored = isinstance(proxy, ArrayProxy) and isinstance(proxy.file_like, str)
     return Path(proxy.file_like) if is_stored else None  # type: ignore[union-attr]
 
 
@@ -140,8 +144,12 @@ def open_image(source: Any) -> ImageFile:
         raise InputError(path, "no such image file", "Check the path")
     with reading(path):
         image: Any = source if is_image else nib.load(path)
-        if not isinstance(image, nib.AnalyzeImage) or path.suffix in (".bz2", ".zst"):
-            raise InputError(path, "not a NIfTI or Analyze volume", "Give a .nii or .nii.gz file")
+        if isinstance(image, nib.MGHImage | nib.brikhead.AFNIImage):
+            image = _as_nifti(image)
+        is_packed = (stored_path(image) or path).suffix in (".bz2", ".zst", ".Z")
+        if not isinstance(image, nib.AnalyzeImage) or is_packed:
+            cause = "not a NIfTI, Analyze, AFNI or MGH volume, plain or gzipped"
+            raise InputError(path, cause, "Give a .nii or .nii.gz file")
         _check_size(path, image)
         affine = np.array(
             image.header.get_best_affine() if image.affine is None else image.affine, float
@@ -151,6 +159,16 @@ def open_image(source: Any) -> ImageFile:
         raise InputError(path, "its affine is singular", "Repair the header's sform or qform")
     grid = Grid(tuple(map(int, image.shape[:3])), affine)
     return ImageFile(path, image, grid, math.prod(map(int, image.shape[3:])))
+
+
+def _as_nifti(image: Any) -> Any:
+    """The same values, still in their file, under a NIfTI header with the TR in seconds."""
+    converted = nib.Nifti1Image(image.dataobj, image.affine)
+    time_axis = getattr(image.header, "info", {}).get("TAXIS_NUMS", ())
+    is_in_ms = isinstance(image, nib.MGHImage) or _AFNI_MILLISECONDS in time_axis
+    converted.header["pixdim"][4] = (*image.header.get_zooms(), 0)[3] / (1000 if is_in_ms else 1)
+    converted.header.set_xyzt_units("mm", "sec")
+    return converted
 
 
 def read_mask(source: Any, like: ImageFile) -> Mask:
@@ -254,8 +272,9 @@ def _check_size(path: Path, image: Any) -> None:
         raise InputError(path, claim, "Give a 3D or 4D image")
     if proxy.dtype.kind not in "iufb":
         raise InputError(path, f"holds {proxy.dtype} values", "Give a magnitude image")
-    if math.prod(shape[:3]) > MAX_VOXELS or math.prod(shape[3:]) > MAX_VOLUMES:
-        limit = f"over the limit of {MAX_VOXELS:,} voxels by {MAX_VOLUMES:,} volumes"
+    max_voxels = MAX_VOXELS if math.prod(shape[3:]) == 1 else MAX_VOXELS_IN_SERIES
+    if math.prod(shape[:3]) > max_voxels or math.prod(shape[3:]) > MAX_VOLUMES:
+        limit = f"over the limit of {max_voxels:,} voxels by {MAX_VOLUMES:,} volumes"
         raise InputError(path, f"{claim}, {limit}", "Check the file, or crop it")
     if data := stored_path(image):
         capacity = data.stat().st_size * (_BEST_GZIP_RATIO if _is_gzip(data) else 1)
@@ -264,7 +283,7 @@ def _check_size(path: Path, image: Any) -> None:
 
 
 def _is_gzip(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+    return path.suffix.lower() in (".gz", ".mgz")
 
 
 def open_bytes(path: Path) -> Any:

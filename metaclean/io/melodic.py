@@ -10,6 +10,7 @@ import numpy as np
 
 from metaclean import __version__
 from metaclean.core.errors import InputError, StrPath
+from metaclean.core.masking import has_anatomy
 from metaclean.core.structures import Decomposition, Mask
 from metaclean.io import names
 from metaclean.io.applied_labels import personal_labels
@@ -19,7 +20,7 @@ from metaclean.io.names import FEAT_ICA
 from metaclean.io.predictions import protect_edited_labels
 from metaclean.io.references import relocation
 from metaclean.io.tables import read_json, read_matrix, read_text
-from metaclean.io.timing import TR_REMEDY, checked_tr, find_tr, warn_if_other_tr
+from metaclean.io.timing import TR_REMEDY, Stated, choose_tr, stated_by
 
 FORMAT_VERSION = 2
 MAX_COMPONENTS = 2000
@@ -47,6 +48,8 @@ def find_image(folder: Path, stem: str) -> Path | None:
 def read_mixing(path: Path) -> np.ndarray:
     """Time courses as (volumes, components), from a MELODIC folder or a text file."""
     path = path / "melodic_mix" if path.is_dir() else path
+    if path.name == "melodic_mix":
+        _refuse_group(path.parent)
     with np.errstate(over="ignore"):
         mixing = read_matrix(path)[0].astype(np.float32)
     if mixing.shape[1] > MAX_COMPONENTS:
@@ -55,6 +58,29 @@ def read_mixing(path: Path) -> np.ndarray:
     if not np.isfinite(mixing).all() or not np.ptp(mixing, axis=0).all():
         raise InputError(path, "a time course is constant or has missing values", "Run ICA again")
     return mixing
+
+
+def _last_log(ica_dir: Path) -> str:
+    """MELODIC adds to the log if it is run into the same folder again."""
+    path = ica_dir / "log.txt"
+    return read_text(path).rpartition("Melodic Version")[2] if path.is_file() else ""
+
+
+def _refuse_group(ica_dir: Path) -> None:
+    """The rows of a group's melodic_mix are principal components, or several runs end to end."""
+    log = _last_log(ica_dir)
+    runs = set(re.findall(r"Reading data file (.*?) +\.\.\.", log))
+    is_asked = re.search(r" (-a |--approach=)(concat|tica)\b| (-i |--in=)\S+,\S", log)
+    if len(runs) > 1 or "Reducing data matrix" in log or (is_asked and not runs):
+        cause = "a group decomposition, whose melodic_mix is not one run's time courses"
+        raise InputError(ica_dir, cause, "Decompose each run on its own")
+
+
+def read_design(feat_dir: Path) -> dict[str, str]:
+    """The ``fmri`` settings of design.fsf, if there is one. As in Tcl, the last of each counts."""
+    path = feat_dir / "design.fsf"
+    text = read_text(path).lower() if path.is_file() else ""
+    return dict(re.findall(r'(?m)^\s*set\s+fmri\((\w+)\)[^\S\n]+["{]?([^\s";}]+)', text))
 
 
 def read_ica_record(ica_dir: Path) -> dict[str, Any]:
@@ -74,25 +100,23 @@ def ica_summary(ica_dir: Path) -> dict[str, Any]:
     return {key: value for key, value in read_ica_record(ica_dir).items() if key not in own}
 
 
-def find_folder_tr(ica_dir: Path, t_r: float | None = None) -> float | None:
-    """The TR from ``t_r``, the folder's log, or the FEAT folder around it.
+def stated_trs(ica_dir: Path) -> Stated:
+    """What the folder's log says, and the FEAT folder around it.
 
     The header of melodic_IC is never asked: it says 1 whatever the TR was.
     """
-    t_r = None if t_r is None else checked_tr(t_r, "--tr")
-    feat_dir = names.feat_around(ica_dir)
-    texts = [(ica_dir / "log.txt", r"--tr[= ](\S+)")]
-    texts += [(feat_dir / "design.fsf", r"set fmri\(tr\)\s+(\S+)")] if feat_dir else []
-    for path, pattern in texts:
-        if path.is_file() and (match := re.search(pattern, read_text(path))):
-            if t_r is None:
-                return checked_tr(match[1], path)
-            with suppress(ValueError):
-                warn_if_other_tr(t_r, float(match[1]), path)
-    if t_r is not None:
-        return t_r
-    bold = find_image(feat_dir, "filtered_func_data") if feat_dir else None
-    return find_tr(open_image(bold)) if bold else None
+    in_log = re.search(r"--tr[= ](\S+)", _last_log(ica_dir))
+    stated: dict[str, object] = {str(ica_dir / "log.txt"): in_log and in_log[1]}
+    if feat_dir := names.feat_around(ica_dir):
+        stated[str(feat_dir / "design.fsf")] = read_design(feat_dir).get("tr")
+        if bold := find_image(feat_dir, "filtered_func_data"):
+            with suppress(InputError):  # labelling needs no readable run
+                stated |= stated_by(open_image(bold))
+    return stated
+
+
+def find_folder_tr(ica_dir: Path, t_r: float | None = None) -> float | None:
+    return choose_tr(t_r, stated_trs(ica_dir))
 
 
 def require_folder_tr(ica_dir: Path, t_r: float | None = None) -> float:
@@ -118,7 +142,17 @@ def read_decomposition(path: StrPath, t_r: float | None = None) -> Decomposition
     ica_dir = find_ica_dir(path)
     t_r = require_folder_tr(ica_dir, t_r)
     mixing, maps, mean, mask = open_components(ica_dir)
-    return Decomposition(_finite(maps, mask), mixing, _finite(mean, mask)[0], mask, t_r)
+    anatomy = _anatomy(ica_dir, mean, mask)
+    return Decomposition(_finite(maps, mask), mixing, anatomy, mask, t_r)
+
+
+def _anatomy(ica_dir: Path, mean: ImageFile, mask: Mask) -> np.ndarray:
+    """HCP decomposes demeaned runs, and leaves a reference image beside them as mean_func."""
+    values, feat_dir = np.nan_to_num(mean.read(mask)[0]), names.feat_around(ica_dir)
+    if not has_anatomy(values) and feat_dir and (path := find_image(feat_dir, "mean_func")):
+        reference = open_image(path)
+        mean = reference if reference.grid.matches(mean.grid) else mean
+    return _finite(mean, mask)[0]
 
 
 def _require_image(ica_dir: Path, stem: str, in_feat: str | None = None) -> Path:
@@ -140,7 +174,10 @@ def _finite(image: ImageFile, mask: Mask) -> np.ndarray:
 
 def is_whole(ica_dir: Path) -> bool:
     """Whether the folder has every file that we write."""
-    return all((ica_dir / name).is_file() for name in _OWN_FILES)
+    return all(
+        (ica_dir / name).is_file() or (ica_dir / name.removesuffix(".gz")).is_file()
+        for name in _OWN_FILES
+    )
 
 
 def check_replaceable(ica_dir: Path) -> None:

@@ -17,7 +17,7 @@ FIX_CLEANED = "filtered_func_data_clean.nii.gz"
 PREDICTIONS = (LABELS, COMPONENTS, LABELS_RECORD)
 
 
-_EXTENSION = r"\.((nii|img|hdr)(\.gz)?|gii)$"
+_EXTENSION = r"\.((nii|img|hdr|brik)(\.gz)?|gii|head|mg[hz])$"
 _SURFACE_KIND = r"\.(dtseries|ptseries|dlabel|func)$"
 SPACE_ENTITIES = ("hemi", "space", "cohort", "res", "den", "variant")
 

@@ -13,7 +13,20 @@ from metaclean.io.images import stored_path
 from metaclean.io.stamps import file_stamp, image_checksum
 
 Reference = Mapping[str, Any]
-_IMAGE_ENDINGS = (".nii", ".nii.gz", ".img", ".hdr", ".img.gz", ".hdr.gz", ".gii")
+_IMAGE_ENDINGS = (
+    ".nii",
+    ".nii.gz",
+    ".img",
+    ".hdr",
+    ".img.gz",
+    ".hdr.gz",
+    ".gii",
+    ".HEAD",
+    ".BRIK",
+    ".BRIK.gz",
+    ".mgh",
+    ".mgz",
+)
 
 
 def _place(path: Path) -> Path:

@@ -1,7 +1,10 @@
 """Finding a run's repetition time. It is never assumed."""
 
 import math
+from collections.abc import Mapping
+from contextlib import suppress
 
+from metaclean.core.cells import parse_number
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.options.denoising import TR_RANGE
 from metaclean.core.runtime import log
@@ -11,11 +14,14 @@ from metaclean.io.surfaces import SurfaceRun
 from metaclean.io.tables import read_json
 
 TR_REMEDY = "Give it in seconds with --tr"
+_HEADER = "the header of "
+
+Stated = Mapping[str, object]  # what each source says, the most trusted first
 
 
 def checked_tr(value: object, source: StrPath) -> float:
     try:
-        t_r = float(str(value))
+        t_r = parse_number(str(value))
     except ValueError:
         t_r = math.nan
     if not TR_RANGE[0] <= t_r <= TR_RANGE[1]:
@@ -34,28 +40,36 @@ def header_tr(bold: ImageFile | SurfaceRun) -> float | None:
     return t_r if TR_RANGE[0] <= t_r <= TR_RANGE[1] else None
 
 
-def find_tr(bold: ImageFile | SurfaceRun, t_r: float | None = None) -> float | None:
-    """The TR from ``t_r``, else the JSON sidecar, else the header; None if none has it."""
-    sidecar, in_header = sidecar_path(bold.path), header_tr(bold)
+def stated_by(bold: ImageFile | SurfaceRun) -> Stated:
+    sidecar = sidecar_path(bold.path)
     in_sidecar = read_json(sidecar).get("RepetitionTime") if sidecar.is_file() else None
-    if t_r is not None:
-        t_r = checked_tr(t_r, "--tr")
-    elif in_sidecar is not None:
-        t_r = checked_tr(in_sidecar, sidecar)
-    else:
-        if in_header == 1:
-            log.warning("%s: the header's TR is 1 s, which many tools write by mistake", bold.path)
-        return in_header
-    if isinstance(in_sidecar, int | float):
-        warn_if_other_tr(t_r, in_sidecar, sidecar)
-    if in_header is not None:
-        warn_if_other_tr(t_r, in_header, f"the header of {bold.path}")
+    return {str(sidecar): in_sidecar, f"{_HEADER}{bold.path}": header_tr(bold)}
+
+
+def choose_tr(t_r: float | None, stated: Stated) -> float | None:
+    """``t_r``, or else the first that is stated. Every source that differs gets a warning."""
+    known = {
+        source: value for source, value in {"--tr": t_r, **stated}.items() if value is not None
+    }
+    if not known:
+        return None
+    (source, value), *others = known.items()
+    t_r = checked_tr(value, source)
+    if t_r == 1 and source.startswith(_HEADER) and not others:
+        log.warning("The TR in %s is 1 s, which many tools write by mistake", source)
+    for source, value in others:
+        with suppress(ValueError):
+            if math.isclose(parse_number(str(value)), t_r, rel_tol=1e-3):
+                continue
+        log.warning("Using a TR of %g s, but %s says %s", t_r, source, value)
     return t_r
 
 
-def warn_if_other_tr(t_r: float, other: float, source: StrPath) -> None:
-    if not math.isclose(other, t_r, rel_tol=1e-3):
-        log.warning("Using a TR of %g s, but %s says %g", t_r, source, other)
+def find_tr(
+    bold: ImageFile | SurfaceRun, t_r: float | None = None, others: Stated | None = None
+) -> float | None:
+    """The TR from ``t_r``, the JSON sidecar, the header or ``others``; None if none has it."""
+    return choose_tr(t_r, {**stated_by(bold), **(others or {})})
 
 
 def require_tr(bold: ImageFile | SurfaceRun, t_r: float | None = None) -> float:

@@ -17,6 +17,7 @@ from metaclean.io.bold import LoadedRun
 from metaclean.io.images import as_image, write_image
 from metaclean.io.record import sample_mask_fields
 from metaclean.io.surfaces import SurfaceRun, as_surface
+from metaclean.io.timing import find_tr
 from metaclean.workflows.fitting import Fit, load_for_cleaning, open_run
 
 
@@ -47,6 +48,7 @@ class CleanedRun:
         if file.n_volumes != volumes.n_volumes:
             cause = f"has {file.n_volumes} volumes, but the decomposed run has {volumes.n_volumes}"
             raise InputError(file.path, cause, "Give the same run in every space")
+        find_tr(file, fit.t_r)  # warns if this file states another
         loaded = load_for_cleaning(file, mask, fit.t_r, volumes.dummy_scans)
         if isinstance(loaded, SurfaceRun) and highpass is not None and fit.t_r:
             series = loaded.series

@@ -94,9 +94,9 @@ def fit_given_components(layout: Layout, settings: Settings) -> tuple[Fit, Loade
     if layout.pipeline == "clean" and not (summary or dummy_scans or settings.dummy_scans == 0):
         dummy_scans = marked_dummy_scans(file.path, file.n_volumes, layout.confounds_file)
 
-    t_r = find_tr(file, settings.tr)
+    t_r = find_tr(file, settings.tr, melodic.stated_trs(ica_dir) if ica_dir else None)
     if t_r is None and (settings.highpass or settings.lowpass):
-        t_r = (ica_dir and melodic.find_folder_tr(ica_dir)) or require_tr(file)
+        t_r = require_tr(file)
     loaded = load_for_cleaning(file, target.mask, t_r, dummy_scans)
     series = loaded.series if isinstance(loaded, SurfaceRun) else loaded.run.series
     if ica_dir and is_of_another_run(mixing[dummy_scans:], series[dummy_scans:]):
