@@ -8,13 +8,14 @@ from nipype.interfaces.base import Directory, File, TraitedSpec, isdefined, trai
 
 import metaclean
 from metaclean.layouts.feat import FeatFolder
-from nipype_interfaces.base import KEPT_FOLDER, MetacleanInterface, ThreadedInputSpec
+from nipype_interfaces.base import KEPT_FOLDER, MetacleanInterface
+from nipype_interfaces.fsl import CommandInputSpec
 from nipype_interfaces.hashing import DeepHashInputSpec, in_folder
 
 _NIPYPE_HIGHPASS = 100
 
 
-class ClassifierInputSpec(ThreadedInputSpec):
+class ClassifierInputSpec(CommandInputSpec):
     mel_ica = Directory(exists=True, mandatory=True, desc="FEAT folder")
     trained_wts_file = File(exists=True, desc="a metaclean model; otherwise the shipped one")
     thresh = traits.Range(0, 100, desc="percent probability of signal below which to remove")
@@ -43,7 +44,7 @@ class Classifier(MetacleanInterface):
         return runtime
 
 
-class CleanerInputSpec(DeepHashInputSpec):
+class CleanerInputSpec(CommandInputSpec, DeepHashInputSpec):
     artifacts_list_file = File(exists=True, mandatory=True, desc="labels, in their FEAT folder")
     cleanup_motion = traits.Bool(
         desc="remove 24 motion regressors; FIX's node always does, so only False turns it off"

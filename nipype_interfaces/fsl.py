@@ -24,15 +24,23 @@ from metaclean.workflows.decomposing import write_ica
 from metaclean.workflows.stand_ins import (
     denoise_like_aroma,
     regress_columns,
+    unzip_images,
     write_thresholded_maps,
 )
-from nipype_interfaces.base import KEPT_FOLDER, MetacleanInterface
+from nipype_interfaces.base import KEPT_FOLDER, MetacleanInterface, ThreadedInputSpec
 from nipype_interfaces.hashing import DeepHashInputSpec, beside_run, in_folder
 
 _UNUSED = "accepted, and has no effect"
 
 
-class MELODICInputSpec(DeepHashInputSpec):
+class CommandInputSpec(ThreadedInputSpec):
+    """What Nipype's nodes take because they start a program. Ours start none."""
+
+    terminal_output = traits.Any(nohash=True, desc=_UNUSED)
+    environ = traits.Dict(traits.Str, traits.Str, nohash=True, desc=_UNUSED)
+
+
+class MELODICInputSpec(CommandInputSpec, DeepHashInputSpec):
     in_files = InputMultiObject(File(exists=True), mandatory=True, desc="one 4D run")
     out_dir = Directory(hash_files=False, desc="default: melodic.ica in the node's folder")
     mask = File(exists=True, desc="brain mask; otherwise one is made")
@@ -54,7 +62,7 @@ class MELODICInputSpec(DeepHashInputSpec):
     maxit = traits.Int(desc=_UNUSED)
     max_restart = traits.Int(desc=_UNUSED)
     out_mean = traits.Bool(desc="the mean is always written")
-    output_type = traits.Enum("NIFTI_GZ")
+    output_type = traits.Enum("NIFTI_GZ", "NIFTI")
 
     def also_reads(self) -> Iterable[Path | None]:
         return [path for bold in self.in_files or () for path in beside_run(bold)]
@@ -89,10 +97,12 @@ class MELODIC(MetacleanInterface):
             page = ica_dir / "report" / "00index.html"
             metaclean.write_report(ica_dir, page, nthreads=inputs.num_threads)
             self._results["report_dir"] = str(page.parent)
+        if inputs.output_type == "NIFTI":
+            unzip_images(ica_dir)
         return runtime
 
 
-class FilterRegressorInputSpec(DeepHashInputSpec):
+class FilterRegressorInputSpec(CommandInputSpec, DeepHashInputSpec):
     in_file = File(exists=True, mandatory=True, desc="4D run")
     design_file = File(exists=True, mandatory=True, desc="a mixing matrix, or any design")
     filter_columns = traits.List(
@@ -134,7 +144,7 @@ class FilterRegressor(MetacleanInterface):
         return runtime
 
 
-class ICA_AROMAInputSpec(DeepHashInputSpec):
+class ICA_AROMAInputSpec(CommandInputSpec, DeepHashInputSpec):
     in_file = File(exists=True, mandatory=True, xor=["feat_dir"], desc="4D run")
     feat_dir = Directory(exists=True, mandatory=True, xor=["in_file"], desc="FEAT folder")
     out_dir = Directory("out", usedefault=True, hash_files=False)

@@ -18,7 +18,7 @@ from nipype_interfaces.base import ThreadedInputSpec
 _DECOMPOSITION = ("melodic_mix", "melodic_IC.*", "mask.*", "mean.*", "log.txt")
 _FEAT_INPUTS = (
     *("filtered_func_data.[ni][im][ig]*", "mask.*", "mean_func.*", "design.fsf"),
-    *("mc/*_mcf.par", "Atlas.dtseries.nii"),
+    *("mc/*_mcf.par", "mc/*_conf_hp.nii*", "Atlas.dtseries.nii"),
 )
 
 

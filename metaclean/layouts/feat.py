@@ -1,25 +1,35 @@
 """FEAT folders, as FIX reads and writes them."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from metaclean.core.cells import parse_number
 from metaclean.core.errors import InputError, StrPath
 from metaclean.io.atomic import finish_publishing, write_json
-from metaclean.io.melodic import find_image
+from metaclean.io.confounds import read_regressors
+from metaclean.io.images import open_image
+from metaclean.io.melodic import find_image, read_design
 from metaclean.io.names import FEAT_ICA, FIX_CLEANED, feat_around
 from metaclean.io.references import locate, refer_to, refers_to
 from metaclean.io.stamps import has_stamp, stamps_of
-from metaclean.io.tables import is_path, parse_number, read_json, read_text
+from metaclean.io.tables import is_path, read_json, read_text
 from metaclean.layouts.plan import Layout, Target
 
 FIX_RECORD = "metaclean_fix.json"
 RECORD_VERSION = 2
 RESIDUAL_SD = "filtered_func_data_clean_vn.nii.gz"
 CLEANED_CIFTI = "Atlas_clean.dtseries.nii"
+RESIDUAL_SD_CIFTI = "Atlas_clean_vn.dscalar.nii"
+FILTERED_CIFTI = "Atlas_hp_preclean.dtseries.nii"
+NOISE_LIST = ".fix"
 MOTION_FILE = "mc/prefiltered_func_data_mcf.par"
+PLAIN_MOTION = "mc/prefiltered_func_data_mcf_conf.nii.gz"
+FILTERED_MOTION = "mc/prefiltered_func_data_mcf_conf_hp.nii.gz"
+CLEANED_MOTION = "mc/prefiltered_func_data_mcf_conf_hp_clean.nii.gz"
 _DATA = "filtered_func_data"
 
 
@@ -96,36 +106,38 @@ class FeatFolder:
             raise InputError(folder, f"it is for the results of {owner}", "Choose another -o")
         return folder
 
-    def layout(
-        self, out: Path, motion: bool, highpass: float | None, has_confounds: bool, overwrite: bool
-    ) -> Layout:
+    def layout(self, out: Path, motion: bool, highpass: float | None, overwrite: bool) -> Layout:
         """FIX cleans every voxel, whatever the masks say, and its results have our names."""
-        for name, is_ours in are_ours(out, [FIX_CLEANED, RESIDUAL_SD, CLEANED_CIFTI]).items():
+        results = [FIX_CLEANED, RESIDUAL_SD, CLEANED_CIFTI, RESIDUAL_SD_CIFTI]
+        for name, is_ours in are_ours(out, results).items():
             if not (is_ours or overwrite):
                 remedy = "Write elsewhere with -o, or replace it with --overwrite"
                 raise InputError(out / name, "exists, and metaclean did not write it", remedy)
         targets = [Target(self.bold, out / FIX_CLEANED)]
         targets += [Target(self.cifti_file, out / CLEANED_CIFTI)] * self.cifti_file.is_file()
-        if motion or has_confounds or len(targets) > 1:
-            highpass = self.highpass() if highpass is None else highpass
-        elif highpass is not None and highpass >= 0:
-            raise InputError("-h", "as in FIX, it filters the motion regressors only", "Add -m")
         motion_file = self.motion_file if motion else None
         return Layout("fix", targets, motion=motion_file, feat_highpass=highpass)
 
-    def highpass(self) -> float:
-        """The cutoff in seconds with which FEAT filtered the data; -1 if it did not."""
-        text = read_text(self.design_file) if self.design_file.is_file() else ""
-        settings = dict(re.findall(r'(?m)^\s*set\s+fmri\((\w+)\)\s+"?([^\s"]+)', text))
+    def highpass(self) -> float | None:
+        """The cutoff in seconds with which FEAT filtered the data: -1 for none, None if unsaid."""
+        settings = read_design(self.path)
         try:
             is_on = parse_number(settings["temphp_yn"])
             return parse_number(settings["paradigm_hp"]) if is_on else -1
-        except (KeyError, ValueError) as error:
-            cause = (
-                "it does not say how the data was high-pass filtered" if text else "no such file"
-            )
-            remedy = "Give that cutoff in seconds with -h, or -h -1 if there was no filter"
-            raise InputError(self.design_file, cause, remedy) from error
+        except (KeyError, ValueError):
+            return None
+
+    def stored_motion(self, highpass: float, n_volumes: int) -> np.ndarray | None:
+        """Regressors that HCP's multi-run script has filtered run by run, and joined.
+
+        FIX leaves a file of this name too, so it gives way when there is a cutoff to filter with.
+        """
+        path = find_image(self.path, FILTERED_MOTION.removesuffix(".nii.gz"))
+        is_stale = highpass >= 0 or any(are_ours(self.path, [FILTERED_MOTION]).values())
+        if path is None or (is_stale and self.motion_file.is_file()):
+            return None
+        values = np.vstack([block for _, block in open_image(path).blocks()])
+        return read_regressors(values, n_volumes, str(path))
 
 
 def are_ours(folder: Path, names: list[str]) -> dict[str, bool]:
@@ -149,7 +161,7 @@ def predicted_label_files(ica_dir: Path) -> list[Path]:
 def record_files(staging: Path, out: Path, feat: FeatFolder, **details: object) -> None:
     """Add the staged files to ``out``'s record of what we wrote."""
     record: dict[str, Any] = _read_record(out) | {"format_version": RECORD_VERSION}
-    record["files"] = record.get("files", {}) | stamps_of(staging, staging.iterdir())
+    record["files"] = record.get("files", {}) | stamps_of(staging, staging.rglob("*"))
     write_json(staging / FIX_RECORD, record | {"source": refer_to(feat.bold, out), **details})
 
 

@@ -1,6 +1,7 @@
 """``metaclean fix``: FIX's files in and out, with our classifier."""
 
 import os
+import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from metaclean.classify.labelling import classify
-from metaclean.clean.regression import build_noise_model, remove_noise
+from metaclean.clean.temporal import running_line_highpass
 from metaclean.core.errors import InputError
 from metaclean.core.options.declare import with_options
 from metaclean.core.options.denoising import DecomposeOptions, Settings
@@ -20,19 +21,21 @@ from metaclean.io import melodic, names
 from metaclean.io.applied_labels import personal_labels
 from metaclean.io.atomic import staged_files, write_text
 from metaclean.io.bold import load_voxels, open_bold
-from metaclean.io.images import write_image
 from metaclean.io.labels import format_labels, read_labels
 from metaclean.io.references import has_changed
-from metaclean.io.tables import read_text
-from metaclean.layouts.feat import RESIDUAL_SD, FeatFolder, are_ours, record_files
+from metaclean.io.tables import is_path, read_text
+from metaclean.layouts import feat as feat_files
+from metaclean.layouts.feat import FeatFolder, are_ours, record_files
+from metaclean.layouts.fix_models import FIX_ENDINGS
 from metaclean.layouts.plan import Layout
+from metaclean.workflows import fix_files
 from metaclean.workflows.confounds import gather_confounds
 from metaclean.workflows.decomposing import write_ica
 from metaclean.workflows.denoise import Result, denoise
 from metaclean.workflows.fitting import Fit
 from metaclean.workflows.labelling import load_classifier
 
-_FIX_MODELS = (".rdata", ".pyfix_model")
+_MOTION_IMAGES = [feat_files.PLAIN_MOTION, feat_files.FILTERED_MOTION, feat_files.CLEANED_MOTION]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,7 @@ def fix_classify(options: FixClassifyOptions) -> FixLabels:
     The folder's decomposition is used. One is made if it has none, or if ours is of other data.
     """
     model = options.model
-    if model and Path(model).suffix.lower() in _FIX_MODELS:
+    if model and Path(model).suffix.lower() in FIX_ENDINGS:
         remedy = "Leave it out, or give the folders that it was trained on to `metaclean adapt`"
         raise InputError(model, "this is FIX's model, not a metaclean model", remedy)
     folder = FeatFolder.at(options.feat)
@@ -71,7 +74,7 @@ def fix_classify(options: FixClassifyOptions) -> FixLabels:
     if personal := personal_labels(ica_dir):
         labelled = replace(labelled, corrected=read_labels(personal, decomposition.mixing))
 
-    model_name = Path(model).name.split(".")[0] if model else "metaclean"
+    model_name = options.model_name or (Path(model).name.split(".")[0] if model else "metaclean")
     path = out / f"fix4melview_{model_name}_thr{labelled.details['threshold']:g}.txt"
     # FIX's tools take the plain name as the first line, and expect no further labels.
     text = format_labels(labelled.labels, os.path.relpath(ica_dir, out))
@@ -85,6 +88,14 @@ def fix_classify(options: FixClassifyOptions) -> FixLabels:
     for warning in labelled.warnings:
         log.warning("%s: %s", ica_dir, warning)
     return FixLabels(labelled.labels, path)
+
+
+def fix_decompose(options: FixClassifyOptions) -> Path:
+    """``fix -f``. The network needs no features, so this only sees to the decomposition."""
+    folder = FeatFolder.at(options.feat)
+    ica_dir = _current_ica(folder, folder.output_folder(options.out), options)
+    melodic.open_components(ica_dir)
+    return ica_dir
 
 
 def _current_ica(folder: FeatFolder, out: Path, options: FixClassifyOptions) -> Path:
@@ -128,33 +139,74 @@ def fix_apply(options: FixApplyOptions) -> Result:
         raise InputError(folder.bold, "it has changed since its ICA", "Run fix on it without -a")
 
     def write_fix_files(staging: Path, fit: Fit, loaded: Any) -> dict[str, Any]:
-        _write_residual_sd(staging / RESIDUAL_SD, fit, loaded)
+        _write_noise_list(staging, out, fit.verdict.labels, labels)
+        fix_files.write_residual_sd(staging, fit, loaded)
+        highpass = _cutoff(folder, options)
+        if folder.cifti_file.is_file():
+            fix_files.write_cifti_files(staging, fit, folder.cifti_file, highpass)
+        _write_motion(staging, out, folder, fit, options)
         cleaning = {"mode": settings.mode, "highpass": layout.feat_highpass}
         cleaning |= {"noise_components": fit.verdict.labels.noise_numbers}  # type: ignore[dict-item]
         record_files(staging, out, folder, cleaning=cleaning)
         return {"feat_highpass": layout.feat_highpass, "reviewed": bool(personal_labels(ica_dir))}
 
     layout = replace(layout, ica=ica_dir, labels=labels)
-    return denoise(layout, settings, options.nthreads, write_fix_files)
+    result = denoise(layout, settings, options.nthreads, write_fix_files)
+    for name, is_ours in are_ours(out, _MOTION_IMAGES).items():
+        if is_ours and name not in result.record["outputs"]:  # left by other flags
+            (out / name).unlink()
+    return result
+
+
+def _write_noise_list(staging: Path, out: Path, applied: Labels, source: Any) -> None:
+    """HCP's later pipelines take the noise components from ``.fix``."""
+    path = out / feat_files.NOISE_LIST
+    if is_path(source) and path.is_file() and path.samefile(source):
+        shutil.copyfile(path, staging / path.name)
+    else:
+        write_text(staging / path.name, " ".join(map(str, applied.noise_numbers)) + "\n")
+
+
+def _write_motion(
+    staging: Path, out: Path, folder: FeatFolder, fit: Fit, options: FixCleaning
+) -> None:
+    try:
+        images = fix_files.motion_images(folder, fit, _cutoff(folder, options), options.motion)
+    except InputError as error:  # without -m, the cleaning does not depend on them
+        log.warning("No cleaned motion regressors from %s", error)
+        return
+    replaceable = are_ours(out, _MOTION_IMAGES) | {feat_files.CLEANED_MOTION: True}
+    for name, columns in images.items():
+        if replaceable.get(name, True):
+            fix_files.write_regressors(staging / name, columns, fit.t_r)
+
+
+def _cutoff(folder: FeatFolder, options: FixCleaning) -> float:
+    """As in FIX: ``-h``, or design.fsf's, or no filter."""
+    return next(own for own in (options.highpass, folder.highpass(), -1) if own is not None)
 
 
 def _plan(folder: FeatFolder, out: Path, options: FixCleaning) -> tuple[Layout, Settings]:
     given = [options.confounds] if hasattr(options.confounds, "shape") else options.confounds
     confounds = [Path(own) if isinstance(own, str) else own for own in given]
-    layout = folder.layout(
-        out, options.motion, options.highpass, bool(confounds), options.overwrite
-    )
-    t_r = melodic.require_folder_tr(folder.ica_dir, options.tr)
+    t_r, highpass = melodic.require_folder_tr(folder.ica_dir, options.tr), _cutoff(folder, options)
+    n_volumes, has_cifti = open_bold(folder.bold).n_volumes, folder.cifti_file.is_file()
+    stored = folder.stored_motion(highpass, n_volumes) if options.motion else None
+    from_par = options.motion and stored is None
+    # Unfiltered regressors would put drift back into a filtered run.
+    is_needed = from_par or confounds or (has_cifti and folder.design_file.is_file())
+    if is_needed and options.highpass is None and folder.highpass() is None:
+        cause = "it does not say how the data was high-pass filtered"
+        cause = cause if folder.design_file.is_file() else "no such file"
+        remedy = "Give that cutoff in seconds with -h, or -h -1 if there was no filter"
+        raise InputError(folder.design_file, cause, remedy)
+    running_line_highpass(np.zeros((2, 1)), t_r, highpass)  # refuses a cutoff that is too short
+    if stored is not None:
+        if highpass >= 0 and (confounds or has_cifti):
+            cause = "the folder has only motion regressors that are filtered already"
+            raise InputError("-h", cause, f"Give -h -1, or put {feat_files.MOTION_FILE} there")
+        confounds, highpass = [stored, *confounds], -1
+    is_used = from_par or confounds or has_cifti or options.highpass is not None
+    layout = folder.layout(out, from_par, highpass if is_used else None, options.overwrite)
     mode = "aggressive" if options.aggressive else "soft"
     return layout, Settings(tr=t_r, mode=mode, confounds=confounds)  # type: ignore[arg-type]
-
-
-def _write_residual_sd(path: Path, fit: Fit, loaded: Any) -> None:
-    """Of every voxel, once the signal components are removed too."""
-    everything, steady = np.ones(fit.mixing.shape[1], bool), fit.model.fitted
-    model = build_noise_model(fit.mixing, everything, "aggressive", fit.confounds.groups, steady)
-    mask = loaded.run.mask if loaded.is_complete else loaded.file.grid.everywhere()
-    series = loaded.run.series if loaded.is_complete else loaded.file.read(mask)
-    parts = np.array_split(series, -(-series.size // 2**24), axis=1)  # no second copy of the run
-    spread = np.hstack([remove_noise(model, part)[steady].std(0, ddof=1) for part in parts])
-    write_image(path, loaded.file, [spread[None]], None, mask)

@@ -1,5 +1,6 @@
 """The jobs of FSL's other tools: ICA-AROMA, fsl_regfilt and ``--Ostats``."""
 
+import gzip
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from metaclean.core.errors import InputError, StrPath
 from metaclean.core.options.denoising import DecomposeOptions, LabelSettings, RunOptions, Settings
 from metaclean.ica.mixture import active_probability
 from metaclean.io.applied_labels import find_labels
-from metaclean.io.atomic import staged_files, write_text
+from metaclean.io.atomic import atomic_file, staged_files, write_text
 from metaclean.io.bold import open_bold
 from metaclean.io.confounds import read_regressors
 from metaclean.io.images import write_image
@@ -71,3 +72,11 @@ def write_thresholded_maps(ica_dir: Path, threshold: float = 0.5) -> None:
             kept = np.where(active >= threshold, z, 0)
             for name, values in (("probmap_", active), ("thresh_zstat", kept)):
                 write_image(staging / f"{name}{number}.nii.gz", image, [values[None]], None, mask)
+
+
+def unzip_images(ica_dir: Path) -> None:
+    """Leave the folder's images as FSL does when its output type is NIFTI."""
+    for path in [*ica_dir.glob("*.nii.gz"), *ica_dir.glob("stats/*.nii.gz")]:
+        with atomic_file(path.with_suffix("")) as partial:
+            partial.write_bytes(gzip.decompress(path.read_bytes()))
+        path.unlink()

@@ -13,7 +13,7 @@ from fsl.data.melodicimage import MelodicImage
 
 import metaclean
 from metaclean.io.bold import load_run
-from tests.core.samples import AFFINE, BRAIN, TR, components, load, save, write
+from tests.core.samples import AFFINE, BRAIN, TR, components, load, save, start_command, write
 
 both_commands = pytest.mark.parametrize("name", ["ica", "run"])
 
@@ -213,9 +213,15 @@ def install_melodic(tmp_path_factory, monkeypatch):
     return install
 
 
-def test_the_fsl_engine_gets_the_steady_volumes(sample, tmp_path, install_melodic, command):
+def test_the_fsl_engine_gets_the_steady_volumes(
+    sample, tmp_path, install_melodic, command, monkeypatch
+):
+    (tmp_path / "my scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", os.fspath(tmp_path / "my scratch"))
     made = metaclean.decompose(sample.bold, tmp_path / "made.ica", dim=4, dummy_scans=2, seed=9)
     np.savetxt(made / "melodic_mix", np.loadtxt(made / "melodic_mix")[2:])
+    maps = load(made / "melodic_IC.nii.gz")
+    save(made / "melodic_IC.nii.gz", (3 * maps + (maps != 0)).astype("f4"))  # not yet in z units
     seen = install_melodic(
         "import json, os, shutil, sys\n"
         "value = lambda flag: sys.argv[sys.argv.index(flag) + 1]\n"
@@ -227,7 +233,7 @@ def test_the_fsl_engine_gets_the_steady_volumes(sample, tmp_path, install_melodi
     command("ica", bold, "-o", out, "--engine", "fsl", "--dummy-scans", 2, "--seed", 7)
 
     arguments = json.loads((seen / "melodic.json").read_text())
-    assert {"--nobet", "--seed=7", f"--tr={TR:f}", "-200"} <= set(arguments)
+    assert {"--nobet", "--no_mm", "--seed=7", f"--tr={TR:f}", "-200"} <= set(arguments)
     np.testing.assert_array_equal(
         nib.load(seen / "melodic.nii.gz").dataobj, sample.volumes[..., 2:]
     )
@@ -235,6 +241,19 @@ def test_the_fsl_engine_gets_the_steady_volumes(sample, tmp_path, install_melodi
     assert not mixing[:2].any()
     np.testing.assert_allclose(mixing[2:], np.loadtxt(made / "melodic_mix"))
     assert record(out)["recipe"]["engine"] == "fsl"
+    assert not any(" " in argument for argument in arguments[1:])
+    np.testing.assert_allclose(load(out / "melodic_IC.nii.gz"), maps, atol=0.05)
+
+
+def test_sigterm_ends_melodic_too_and_says_nothing(sample, tmp_path, install_melodic, monkeypatch):
+    script = "import os, sys, time\nprint(os.getpid(), file=open(sys.argv[0] + '.pid', 'w'))\n"
+    noted = install_melodic(f"{script}os.kill(os.getppid(), 15)\ntime.sleep(60)") / "melodic.pid"
+    monkeypatch.setenv("TMPDIR", os.fspath(tmp_path))
+    job = start_command("ica", sample.bold, "-o", tmp_path / "x.ica", "--engine", "fsl", "-q")
+    assert (*job.communicate(timeout=50), job.returncode) == ("", "", 143)
+    assert not [*tmp_path.iterdir()]
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(noted.read_text()), 0)
 
 
 @pytest.mark.parametrize(

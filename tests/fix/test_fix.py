@@ -81,7 +81,8 @@ def test_cleaning_is_fixs(feat, flags, cutoff):
     motion = None if cutoff is None else fix_motion(feat, cutoff)
     expected = regress(before, mixing, noise, motion, "-A" in flags)
     np.testing.assert_allclose(series_of(feat / CLEANED), expected, atol=0.01)
-    residual = regress(before, mixing, noise | True, motion).std(axis=0, ddof=1)
+    residual = regress(expected, mixing, ~noise, None if "-A" in flags else motion, True)
+    residual = residual.std(axis=0, ddof=1)
     scale = nib.load(feat / "filtered_func_data_clean_vn.nii.gz").get_fdata().ravel()
     np.testing.assert_allclose(scale, residual, atol=0.01)
     assert nib.load(feat / CLEANED).header.get_zooms()[3] == TR
@@ -143,7 +144,10 @@ def test_edited_labels_and_fixs_own_results_are_not_overwritten(feat, capsys):
         ("-m", "design.fsf", "-h -1 if there was no filter"),
         ("-m", "mc/prefiltered_func_data_mcf.par", "mcf.par"),
         ("", "filtered_func_data.nii.gz", "holds no filtered_func_data"),
-        ("-h 100", None, "Add -m"),
+        ("-h 0.01", None, "period in seconds"),
+        ("typo.RData 20", None, "no such model file"),
+        ("Standard.RData high", None, "THRESHOLD"),
+        ("Standard.RData 20 30", None, "one argument too many"),
         ("-m -h 0.01", None, "period in seconds"),
         ("--model Standard.RData", None, "metaclean adapt"),
     ],

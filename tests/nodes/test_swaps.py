@@ -28,7 +28,7 @@ def test_trait_names_are_fsls(ours, theirs, inputs):
     def names(spec):
         return set(spec().copyable_trait_names())
 
-    wanted = set(inputs.split()) or names(theirs.input_spec) - {"args", "environ"}
+    wanted = set(inputs.split()) or names(theirs.input_spec) - {"args"}
     assert wanted <= names(ours.input_spec) & names(theirs.input_spec)
     assert names(ours.output_spec) == names(theirs.output_spec)
 
@@ -185,3 +185,17 @@ def test_fix_classifier_into_two_cleaners(feat, tmp_path):
     np.savetxt(motion, np.loadtxt(motion)[::-1])
     run(build(fix))
     assert not np.allclose(series_of(paths[0]), soft, atol=0.01)
+
+
+@pytest.mark.parametrize("ours", {row[0]: None for row in WIRED})
+def test_the_settings_of_a_command_are_accepted_and_rerun_nothing(ours):
+    given = ours(terminal_output="allatonce", environ={"FSLOUTPUTTYPE": "NIFTI"})
+    assert given.inputs.get_hashval()[1] == ours().inputs.get_hashval()[1]
+
+
+def test_melodic_writes_plain_nifti_if_asked(feat, tmp_path):
+    bold, out = str(feat / "filtered_func_data.nii.gz"), tmp_path / "x.ica"
+    for _ in range(2):  # a rerun finds its own folder
+        fsl.MELODIC(in_files=bold, dim=3, out_dir=out, out_stats=True, output_type="NIFTI").run()
+    assert nib.load(out / "melodic_IC.nii").shape[3] == 3
+    assert (out / "stats/thresh_zstat3.nii").is_file() and not [*out.rglob("*.gz")]

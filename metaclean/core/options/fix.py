@@ -25,14 +25,14 @@ class _InFeatFolder(Options):
 
 @dataclass(frozen=True)
 class FixClassifyOptions(Threads, Seeded, LabelSettings, _InFeatFolder):
-    pass
+    model_name: str | None = option("what to call the model in the label file's name", None, "NAME")
 
 
 @dataclass(frozen=True)
 class FixCleaning(Threads, RepetitionTime):
     motion: bool = option("remove 24 motion regressors", False, flags=["-m"])
     highpass: float | None = option(
-        "filter those as the data was: 0 detrends, -1 is none (default: from design.fsf)",
+        "filter those and CIFTI as the volume was: 0 detrends, -1 is none (default: design.fsf's)",
         metavar="S",
         flags=["-h"],
     )
