@@ -79,7 +79,11 @@ class RunFiles:
 
     @property
     def record_file(self) -> Path:
-        return sidecar_path(self.out_file)
+        """With ``bids --layout fmriprep``, it has fMRIPrep's name."""
+        own, renamed = sidecar_path(self.out_file), f"{self.name}_desc-preproc_bold.json"
+        return (
+            own if own.is_file() or not (self.folder / renamed).is_file() else self.folder / renamed
+        )
 
     @property
     def ica_dir(self) -> Path:

@@ -89,7 +89,7 @@ def _regressors(
         for number, course in zip(labels.noise_numbers, courses.T, strict=True):
             name = f"metaclean_{kind}_{number:03d}"
             columns[name], descriptions[name] = course, f"Noise component {number}. {remark}"
-        if not labels.noise.any():  # XCP-D stops at a pattern that matches no column
+        if not labels.noise.any():  # a table needs a column
             name = f"metaclean_{kind}_none"
             columns[name], descriptions[name] = np.ones(len(mixing)), "A constant: no noise."
     return columns, descriptions

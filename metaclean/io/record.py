@@ -126,11 +126,9 @@ def find_record(image: Any) -> Record | None:
 def find_folder_record(ica_dir: Path, checksum: str) -> Record | None:
     """The record of the cleaning that used this decomposition, if it lies beside the folder."""
     feat = names.feat_around(ica_dir)
-    images = [
-        names.RunFiles.of_ica(ica_dir).out_file,
-        *([feat / names.FIX_CLEANED] if feat else []),
-    ]
-    records = filter(None, (record_at(names.sidecar_path(image)) for image in images))
+    paths = [names.RunFiles.of_ica(ica_dir).record_file]
+    paths += [names.sidecar_path(feat / names.FIX_CLEANED)] if feat else []
+    records = filter(None, map(record_at, paths))
     return next((own for own in records if own.content["decomposition"] == checksum), None)
 
 
@@ -152,7 +150,11 @@ def earlier_outputs(out: Path) -> list[Path]:
     listed = [*content.get("outputs", ()), *(name for own in derived for name in own)]
     tables = [name for name in listed if not re.search(r"/|_(bold|clean|fix)\b(?!\.tsv)", name)]
     files = names.RunFiles(out.parent, names.run_name(out))
-    page = [files.report_file] if files.out_file == out else []
+    page = (
+        [files.report_file]
+        if files.record_file == names.sidecar_path(out) or files.out_file == out
+        else []
+    )
     return [*(out.with_name(name) for name in tables), *page]
 
 
