@@ -9,6 +9,6 @@ RUN --mount=source=build/wheels,target=/opt/setup/wheels \
     sh /opt/setup/install.sh
 COPY containers/entrypoint.sh /usr/local/bin/metaclean-entrypoint
 
-ENV PYTHONNOUSERSITE=1 NIPYPE_NO_ET=1
+ENV PYTHONNOUSERSITE=1 NIPYPE_NO_ET=1 METACLEAN_REQUIRE_BOUND_OUTPUT=1
 ENTRYPOINT ["sh", "/usr/local/bin/metaclean-entrypoint"]
 CMD ["--help"]

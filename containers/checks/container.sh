@@ -23,6 +23,18 @@ contained+=(--bind "$(dirname "$bold"):/in:ro" --bind "$work/out:/out")
 
 test -s "$work"/out/*_desc-metaclean_bold.nii.gz
 test -s "$work"/out/*_desc-metaclean_report.html
+echo "Cleaned a run with no network and a read-only home."
+
+in_image() { "${APPTAINER:-apptainer}" exec "${contained[@]}" "$image" "$@"; }
+in_image sh -euc '
+    export HOME=/home/user
+    for out in /tmp/unbound /var/tmp/unbound /dev/shm/unbound /unbound; do
+        metaclean run "/in/$1" -o "$out" 2>&1 | grep -q "would vanish"
+    done
+    python3 -c "import fmriprep_docker, h5py, mne, optuna, torch_geometric"
+' check "$(basename "$bold")"
+echo "Output folders that are not bound were refused, and every extra imports."
+
 megabytes=$(($(stat --format %s "$image") / 1000000))
-echo "Cleaned a run with no network and a read-only home. The image takes $megabytes MB."
+echo "The image takes $megabytes MB."
 test "$megabytes" -lt 600

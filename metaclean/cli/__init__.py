@@ -15,6 +15,7 @@ import sys
 from collections.abc import Sequence
 
 from metaclean import __version__
+from metaclean.core.container import require_lasting
 from metaclean.core.errors import InputError
 from metaclean.core.runtime import log
 
@@ -57,6 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(messages)
     log.setLevel(logging.WARNING if options.pop("quiet", False) else logging.INFO)
     try:
+        if options.get("out"):
+            require_lasting(options["out"])
         return options.pop("handler")(**options) or 0
     except (InputError, OSError) as error:
         log.error("%s", error)
