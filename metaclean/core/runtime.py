@@ -1,4 +1,4 @@
-"""Threads and progress, the same for every command."""
+"""Cores, memory and progress, the same for every command."""
 
 import logging
 import math
@@ -18,20 +18,85 @@ log = logging.getLogger("metaclean")
 
 # One run's matrices are too small to keep more threads busy.
 MAX_DEFAULT_THREADS = 8
-_GRANT_VARIABLES = ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS")
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")  # what `docker --cpus` and Kubernetes set
+# Slurm's, Grid Engine's, PBS's, Torque's and LSF's
+_GRANT_VARIABLES = (
+    *("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS"),
+    *("NCPUS", "PBS_NUM_PPN", "LSB_DJOB_NUMPROC"),
+)
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
+def _variable(name: str) -> int | None:
+    value = os.environ.get(name, "").partition(",")[0].strip()  # OpenMP takes a list
+    return int(value) or None if value.isdecimal() else None
+
+
+def _cgroup_numbers(controller: str, *file_names: str) -> Iterator[list[int]]:
+    """The limits in these files, for this process's control group and each one around it.
+
+    That is how Slurm, Docker and Kubernetes enforce them. Version 2 has no folder per controller.
+    """
+    with suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and controller not in controllers.split(","):
+                continue
+            group = Path(path.lstrip("/"))
+            for level in (group, *group.parents):
+                folder = _CGROUP_ROOT / controllers / level
+                with suppress(OSError, ValueError):  # no limit is "max", or no such file
+                    words = " ".join((folder / name).read_text() for name in file_names).split()
+                    yield [int(word) for word in words]
+
+
+def _usable_cores() -> tuple[int, bool]:
+    """How many there are, and whether they were set aside for this process."""
+    installed = os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else installed
+    grants = [count for name in _GRANT_VARIABLES if (count := _variable(name))]
+    for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+        quotas = _cgroup_numbers("cpu", *files)
+        grants += [math.ceil(quota / period) for quota, period in quotas if quota > 0]
+    return min([allowed, *grants]), bool(grants) or allowed < installed
+
+
+def granted_cores() -> int:
+    """The cores for all of a job's processes. Of a machine that may be shared, only a few."""
+    cores, are_set_aside = _usable_cores()
+    return cores if are_set_aside else min(cores, max(MAX_DEFAULT_THREADS, thread_ceiling() or 0))
+
+
+def thread_ceiling() -> int | None:
+    """It bounds the threads of one process, and says nothing of how many may run."""
+    return _variable("OMP_NUM_THREADS")
+
+
 def granted_threads() -> int:
-    """The cores that the scheduler or the user's environment gives this process."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    values = (os.environ.get(name, "") for name in _GRANT_VARIABLES)
-    grants = [int(value) for value in values if value.isdigit() and int(value) > 0]
-    with suppress(OSError, ValueError):
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-        cores = min(cores or 1, math.ceil(quota / period))
-    return min([cores or 1, *(grants or [MAX_DEFAULT_THREADS])])
+    """The threads that the scheduler and the user's environment give this process."""
+    cores = granted_cores()
+    return min(cores, thread_ceiling() or cores)
+
+
+def memory_limit_bytes() -> float:
+    """The memory beyond which this process is killed: its control group's, or the machine's."""
+    limits = [*_cgroup_numbers("memory", "memory.max")]
+    limits += _cgroup_numbers("memory", "memory.limit_in_bytes")
+    return min([_installed_bytes(), *(limit for [limit] in limits)])
+
+
+def _installed_bytes() -> float:
+    if not hasattr(os, "sysconf"):
+        return math.inf
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def granted_memory_gb() -> float | None:
+    """What Slurm or a container gave this job; None if it has the whole machine."""
+    per_cpu, cpus = _variable("SLURM_MEM_PER_CPU") or 0, _variable("SLURM_CPUS_ON_NODE") or 0
+    megabytes = _variable("SLURM_MEM_PER_NODE") or per_cpu * cpus or math.inf
+    granted = min(megabytes * 2**20, memory_limit_bytes())
+    return granted / 2**30 if granted < _installed_bytes() else None
 
 
 def current_threads() -> int:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 
 from metaclean.core.errors import InputError
 from metaclean.core.masking import brain_mask, covers_air, has_anatomy, is_demeaned
-from metaclean.core.runtime import log
+from metaclean.core.runtime import log, memory_limit_bytes
 from metaclean.core.structures import Mask, Run
 from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
 from metaclean.io.images import ImageFile, image_path, open_image, read_mask
@@ -165,8 +164,6 @@ def estimate_run_memory_gb(bold: Any) -> float:
 def _require_memory(bold: ImageFile, mask: Mask) -> None:
     needed = estimate_memory_gb(bold.n_volumes, len(mask))
     log.info("Reading %d volumes of %d voxels (about %.1f GB)", bold.n_volumes, len(mask), needed)
-    if hasattr(os, "sysconf"):
-        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9
-        if needed > installed:
-            cause = f"needs about {needed:.0f} GB of memory, and there are {installed:.0f} GB"
-            raise InputError(bold.path, cause, "Use a larger machine or a tighter mask")
+    if needed > (limit := memory_limit_bytes() / 1e9):
+        cause = f"needs about {needed:.1f} GB of memory, and there are {limit:.1f} GB"
+        raise InputError(bold.path, cause, "Ask for more memory, or use a tighter mask")

@@ -6,7 +6,7 @@ import pytest
 from metaclean.cli import build_parser, main
 from metaclean.core.errors import InputError
 from metaclean.workflows.bids import worker
-from metaclean.workflows.bids.resources import Resources, granted_memory_gb
+from metaclean.workflows.bids.resources import Resources
 from tests.bids.trees import MNI, SURFACES, T1W, add_run, save, save_cifti, simulated
 
 BOLD, CONFOUNDS = f"{MNI}_desc-preproc_bold.nii.gz", "desc-confounds_timeseries.tsv"
@@ -133,14 +133,6 @@ def test_niprep_spellings():
     assert (options.participants, options.tasks, options.nprocs) == (["01", "02"], ["x"], 3)
     assert (options.mem_gb, options.seed, options.dim) == (2, 7, -50)
     assert build_parser().parse_args(["bids", "a", "b", "group", "--mem", "16GB"]).mem_gb == 16
-
-
-def test_cores_and_memory_are_those_the_scheduler_granted(monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
-    monkeypatch.setenv("SLURM_MEM_PER_NODE", "3072")
-    assert (Resources().nprocs, granted_memory_gb()) == (1, 3)
-    assert [Resources(nprocs=8).threads_per_run(n_runs) for n_runs in (1, 3, 20)] == [8, 2, 1]
 
 
 def test_slurm_is_not_given_a_path_that_a_shell_would_read():

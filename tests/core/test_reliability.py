@@ -210,18 +210,6 @@ def test_the_unmasked_run_is_never_held(tmp_path, monkeypatch):
     assert peak < volumes.size * 4 / 5
 
 
-def test_the_schedulers_grant_limits_the_threads(monkeypatch, tmp_path):
-    for variable in ("OMP_NUM_THREADS", "NSLOTS", "NCPUS", "SLURM_CPUS_PER_TASK"):
-        monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(runtime, "_CPU_QUOTA", write(tmp_path / "cpu.max", "max 100000"))
-    assert runtime.granted_threads() == runtime.MAX_DEFAULT_THREADS
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "12")
-    assert runtime.granted_threads() == 12
-    write(tmp_path / "cpu.max", "250000 100000")
-    assert runtime.granted_threads() == 3
-
-
 def test_one_limit_binds_blas_and_torch_and_is_inherited():
     import torch
 

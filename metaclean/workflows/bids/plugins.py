@@ -1,4 +1,7 @@
-"""Nipype's MultiProc and SLURM plugins, mended where a job that dies would hang or end them."""
+"""Nipype's MultiProc and SLURM plugins, mended where a job that dies would hang or end them.
+
+The methods overridden here are private, so pyproject.toml admits only the Nipype versions tested.
+"""
 
 import getpass
 import os
@@ -12,7 +15,8 @@ from typing import Any
 from nipype.pipeline.plugins import MultiProcPlugin, SLURMPlugin
 
 from metaclean.core.errors import InputError
-from metaclean.workflows.bids.resources import Resources, granted_memory_gb
+from metaclean.core.runtime import granted_memory_gb
+from metaclean.workflows.bids.resources import Resources
 
 _MAX_QUEUED_JOBS = 200  # sites limit how many jobs one user may queue
 
