@@ -1,6 +1,5 @@
 """``metaclean bids``"""
 
-import re
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -51,7 +50,10 @@ def handle(source: Path, out: Path, level: str, **given: Any) -> int:
     if command.derivatives:
         if command.run_fmriprep:
             raise InputError("--derivatives", "with --run-fmriprep", "Give one or the other")
-        source = Path(re.sub(r"^\w+=", "", command.derivatives))
+        from metaclean.layouts.bids.selection import choose_derivatives
+
+        source, anatomy = choose_derivatives(command.derivatives)
+        given["anat_derivatives"] = [*given.get("anat_derivatives", ()), *anatomy]
     fmriprep = _fmriprep(command, given) if command.run_fmriprep else None
     if level == "group":
         preprocessed = fmriprep.output_folder(out) if fmriprep else source
@@ -84,9 +86,10 @@ def _fmriprep(command: CommandOptions, given: dict[str, Any]) -> Any:
         return as_flags(**{name: given.get(name) for name in names})
 
     deciding = [*flags("output_spaces", "cifti_output", "dummy_scans"), *command.fmriprep_args]
-    tuning = flags("nprocs", "omp_nthreads", "work_dir", "fs_license_file", "skip_bids_validation")
-    tuning += as_flags(mem_mb=given.get("mem_gb") and round(1024 * given["mem_gb"]))
-    return Fmriprep(deciding, tuning, command.fmriprep_dir)
+    tuning = flags("nprocs", "omp_nthreads", "fs_license_file", "skip_bids_validation")
+    if given.get("mem_gb"):  # the wrapper knows only this spelling
+        tuning += ["--mem_mb", str(round(1024 * given["mem_gb"]))]
+    return Fmriprep(deciding, tuning, command.fmriprep_dir, given.get("work_dir"))
 
 
 def _list_failures(failures: dict[str, str]) -> int:

@@ -11,15 +11,17 @@ from tests.bids.trees import add_run
 pytest.importorskip("fmriprep_docker")
 
 DOCKER = """#!{python} -S
-import json, shutil, sys
+import json, os, shutil, sys
 arguments = sys.argv[1:]
 if "--entrypoint=free" in arguments:
-    print("Mem: 16000")
+    print("Mem: 4000")  # so little that the wrapper asks whether to go on
 elif arguments[0] != "run":
     print("1")
 else:
     with open({log!r}, "a") as log:
         print(json.dumps(arguments), file=log)
+    for folder in (word.removesuffix(":/scratch") for word in arguments if ":/scratch" in word):
+        assert os.path.isdir(folder)
     subject = "sub-" + arguments[arguments.index("--participant-label") + 1]
     [out] = [word.removesuffix(":/out") for word in arguments if word.endswith(":/out")]
     shutil.copytree({results!r} + "/" + subject, out + "/" + subject, dirs_exist_ok=True)
@@ -62,14 +64,16 @@ def test_options_reach_the_container_and_its_output_is_cleaned(run_from_raw, tmp
     status, [call] = run_from_raw(
         *("--participant-label", "02", "-t", "rest", "--output-spaces", "T1w", "--mem", "8G"),
         *("--fs-license-file", licence, "--skip-bids-validation", "--dummy-scans", 0),
+        *("-w", tmp_path / "new" / "work"),
         "--fmriprep-args=--fs-no-reconall --ignore 'slicetiming'",
     )
     assert status == 0
     assert f"{tmp_path / 'raw data'}:/data:ro" in call and "-it" not in call and "-u" in call
     assert f"{licence}:/opt/freesurfer/license.txt:ro" in call
+    assert f"{tmp_path / 'new' / 'work'}:/scratch" in call
     passed = " ".join(call[call.index("/data") :])
     assert passed.startswith("/data /out participant --participant-label 02")
-    for words in ("--task-id rest", "--output-spaces T1w", "--mem-mb 8192", "--dummy-scans 0"):
+    for words in ("--task-id rest", "--output-spaces T1w", "--mem_mb 8192", "--dummy-scans 0"):
         assert words in passed
     assert "--fs-no-reconall --ignore slicetiming" in passed and "--skip-bids-validation" in passed
     assert len(list((tmp_path / "out").glob("sub-02/func/*_desc-metaclean_bold.nii.gz"))) == 1

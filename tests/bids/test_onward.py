@@ -5,6 +5,7 @@ import json
 import nibabel as nib
 import numpy as np
 import pandas as pd
+from sklearn.utils import Bunch
 
 from metaclean.cli import main
 from tests.bids.trees import DUMMIES, MNI, T1W, add_run, dates_of, make_atlas, series_of
@@ -76,6 +77,16 @@ def test_connectome_follows_corrections_or_goes(cleaned, capsys):
     assert cleaned.clean() == 0
     assert not list(cleaned.out.rglob("*atlas-slabs*"))
     assert "out of date" in capsys.readouterr().err
+
+
+def test_named_atlas_takes_its_own_mni_space(study, monkeypatch, tmp_path):
+    add_run(study.root, spaces=[MNI, "space-MNI152NLin2009cAsym"])
+    names = pd.DataFrame({"index": range(1, 9), "name": [f"parcel{n}" for n in range(8)]})
+    fetched = Bunch(maps=str(make_atlas(tmp_path / "schaefer.nii.gz")), lut=names)
+    monkeypatch.setattr("nilearn.datasets.fetch_atlas_schaefer_2018", lambda **_: fetched)
+    assert study.clean("--atlas", "schaefer400") == 0
+    [matrix] = study.out.rglob("*_relmat.tsv")
+    assert f"{MNI}_atlas-Schaefer400" in matrix.name
 
 
 def test_atlas_in_no_space_of_the_run(cleaned, capsys):

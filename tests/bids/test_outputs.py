@@ -1,12 +1,9 @@
 import json
-import re
 from fnmatch import fnmatch
 
 import nibabel as nib
 import numpy as np
-import pandas as pd
 import pytest
-import yaml
 
 from tests.bids.trees import DUMMIES, MNI, N_VOLUMES, SURFACES, T1W, TR, regress, series_of
 
@@ -63,26 +60,10 @@ def test_regressors_are_orthogonalised_on_steady_volumes(finished):
     assert set(table) <= set(described)
 
 
-def xcp_d_columns(study):
-    """What XCP-D would take: the file that the query names, and the columns that match."""
-    [entry] = yaml.safe_load((study.out / "xcp_d.yml").read_text())["confounds"].values()
-    query, [pattern] = entry["query"], entry["columns"]
-    table = pd.read_table(
-        study.output(f"desc-{query['desc']}_{query['suffix']}{query['extension']}")
-    )
-    assert len(table) == N_VOLUMES and query["space"] is None
-    return [name for name in table if re.match(pattern, name)]
-
-
-def test_xcp_d_config_finds_the_orthogonal_noise(finished):
-    numbers = finished.record["noise_components"]
-    assert xcp_d_columns(finished) == [f"metaclean_orth_noise_{number:03d}" for number in numbers]
-
-
-def test_no_noise_leaves_the_data_and_still_suits_xcp_d(study, capsys):
+def test_no_noise_leaves_the_data_and_a_table_of_regressors(study, capsys):
     assert study.clean("--threshold", 0) == 0
     assert "no component is noise" in capsys.readouterr().err
-    assert xcp_d_columns(study) == ["metaclean_orth_noise_none"]
+    assert list(study.table("timeseries")) == ["metaclean_noise_none", "metaclean_orth_noise_none"]
     after = series_of(study.output(cleaned_name(IMAGES[0])))
     np.testing.assert_array_equal(after, series_of(study.source(IMAGES[0])))
 
@@ -92,7 +73,7 @@ def test_no_signal_is_flagged_and_keeps_its_tables(cleaned):
     cleaned.correct(*range(1, count + 1))
     assert cleaned.clean() == 0
     assert "no component is signal" in cleaned.record["warnings"][0]
-    assert len(xcp_d_columns(cleaned)) == count
+    assert cleaned.table("timeseries").shape[1] == 2 * count
 
 
 def test_dataset_is_a_described_derivative(finished):
@@ -102,8 +83,17 @@ def test_dataset_is_a_described_derivative(finished):
     assert description["DatasetLinks"]["preprocessed"] == finished.root.as_uri()
     ignored = [line.rstrip("/") for line in (finished.out / ".bidsignore").read_text().split()]
     for path in finished.output("").parent.iterdir():
-        is_in_bids = path.name.endswith(("_bold.nii.gz", "_bold.json"))
+        is_in_bids = path.name.endswith(("_bold.nii.gz", "_bold.json")) and "-fs" not in path.name
         assert is_in_bids != any(fnmatch(path.name, pattern) for pattern in ignored), path
+
+
+def test_older_output_folder_gains_the_patterns_and_keeps_a_persons(cleaned, capsys):
+    (cleaned.out / ".bidsignore").write_text("notes/\n*.html")
+    (cleaned.out / "xcp_d.yml").write_text("name: metaclean")
+    assert cleaned.clean() == 0
+    lines = (cleaned.out / ".bidsignore").read_text().splitlines()
+    assert lines[:2] == ["notes/", "*.html"] and "*_hemi-*" in lines
+    assert "xcp_d.yml makes XCP-D remove signal" in capsys.readouterr().err
 
 
 def test_methods_name_only_the_steps_that_ran(cleaned):

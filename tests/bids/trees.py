@@ -83,6 +83,32 @@ def add_run(root, name="sub-01_task-rest", seed=0, spaces=(T1W,), surfaces=False
     return folder
 
 
+def tissues(seed=0):
+    """Two parts of the simulated head, which stand for white matter and CSF."""
+    mask = simulated(seed)[1]
+    left = np.arange(len(mask))[:, None, None] < len(mask) // 2
+    low = np.arange(mask.shape[2]) < mask.shape[2] // 2
+    return {"WM": mask & left & low, "CSF": mask & ~left & low, "GM": mask & ~low}
+
+
+def add_anatomy(root, subject="sub-01", session=None):
+    """A T1w image with its tissue maps and transforms, in its own space and in MNI."""
+    name = subject + (f"_{session}" if session else "")
+    folder = root.joinpath(*name.split("_"), "anat")
+    folder.mkdir(parents=True)
+    data, mask, affine = simulated()
+    for space, flip in (("", 1), (f"_{MNI}", -1)):
+        volumes = {"desc-preproc_T1w": data[..., -1], "desc-brain_mask": mask}
+        volumes |= {f"label-{tissue}_probseg": own for tissue, own in tissues().items()}
+        for ending, volume in volumes.items():
+            save(folder / f"{name}{space}_{ending}.nii.gz", volume[::flip], affine)
+            fields = {"SkullStripped": False, "Type": "Brain", "Resolution": "2 mm"}
+            (folder / f"{name}{space}_{ending}.json").write_text(json.dumps(fields))
+    for way in ("from-T1w_to-MNI152NLin6Asym", "from-MNI152NLin6Asym_to-T1w"):
+        (folder / f"{name}_{way}_mode-image_xfm.h5").write_text(way)
+    return folder
+
+
 def make_feat(folder, seed=0, highpass=60):
     """A FEAT folder that has no decomposition yet."""
     data, mask, affine = simulated(seed)

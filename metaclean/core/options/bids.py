@@ -9,6 +9,7 @@ from typing import Literal
 from metaclean.core.options.declare import (
     File,
     FileOrName,
+    Folder,
     Options,
     Output,
     argument,
@@ -43,6 +44,12 @@ class SelectionOptions(Options):
 
 @dataclass(frozen=True)
 class OutputOptions(Reporting):
+    layout: Literal["metaclean", "fmriprep"] | None = option(
+        "fmriprep writes a dataset that stands in for fMRIPrep's (default: as OUT is, or metaclean)"
+    )
+    anat_derivatives: Sequence[Folder] = option(
+        "for --layout fmriprep: anatomy that is outside fMRIPrep's folder", (), "DIR"
+    )
     output_spaces: Sequence[str] = option("default: every space present", (), "SPACE")
     atlases: Sequence[FileOrName] = option("also write connectomes", (), "A", name="--atlas")
     kind: Literal["pearson", "partial", "tangent"] = option("of connectome", "pearson")
@@ -81,10 +88,10 @@ class ResourceOptions(Options):
 class CommandOptions(Options):
     """What only the command takes: NiPreps' other flags, and those for fMRIPrep."""
 
-    derivatives: str | None = option(
-        "fMRIPrep's output, where the first folder is the raw dataset",
-        None,
-        "[fmriprep=]DIR",
+    derivatives: Sequence[str] = option(
+        "fMRIPrep's output, and sMRIPrep's, where the first folder is the raw dataset",
+        (),
+        "[NAME=]DIR",
         flags=["-d"],
     )
     cifti_output: Literal["91k", "170k"] | None = option(

@@ -13,13 +13,19 @@ from metaclean.core.options.denoising import Settings, words_of
 from metaclean.io import names
 from metaclean.io.applied_labels import personal_labels
 from metaclean.io.bold import open_bold
-from metaclean.io.names import SPACE_ENTITIES, entities, without
+from metaclean.io.names import entities
 from metaclean.io.references import refer_to
 from metaclean.io.stamps import file_stamp
 from metaclean.io.tables import read_json
 from metaclean.io.timing import checked_tr
-from metaclean.layouts.bids.dataset import SOURCE_DATASET
-from metaclean.layouts.bids.discovery import BidsRun, Image
+from metaclean.layouts.bids.companions import (
+    Companion,
+    find_companions,
+    find_tissue_maps,
+    is_in_place,
+)
+from metaclean.layouts.bids.dataset import completed_sidecar, uri_of
+from metaclean.layouts.bids.discovery import BidsRun, Image, acquisition_of, echo_rank
 from metaclean.layouts.bids.selection import in_space
 from metaclean.layouts.plan import Layout, Target
 
@@ -40,30 +46,44 @@ class Job:
     def folder(self) -> Path:
         return self.out / self.run.folder
 
+    @property
+    def as_fmriprep(self) -> bool:
+        return self.outputs.layout == "fmriprep"
+
     def cleaned_file(self, image: Image) -> Path:
-        return self.folder / f"{image.name}_desc-metaclean_bold{image.extension}"
+        desc = "_desc-metaclean"
+        if self.as_fmriprep:  # most versions give their surfaces no desc
+            desc = "_desc-preproc" if image.is_volume or "desc" in entities(image.path) else ""
+        return self.folder / f"{image.name}{desc}_bold{image.extension}"
+
+    @property
+    def record_file(self) -> Path:
+        return names.sidecar_path(self.cleaned_file(self.decomposed))
+
+    @property
+    def confounds_name(self) -> str:
+        """That of the table which ``--layout fmriprep`` writes."""
+        is_older = self.run.confounds and self.run.confounds.name.endswith("_regressors.tsv")
+        return f"{self.run.name}_desc-confounds_{'regressors' if is_older else 'timeseries'}.tsv"
 
     @cached_property
     def decomposed(self) -> Image:
         """The volume whose ICA cleans every space. A volume that has an ICA stays the choice."""
-        volumes = [image for image in self.run.images if image.is_volume]
-        if not volumes:
-            remedy = "Run fMRIPrep to the end, with at least one volume among its --output-spaces"
-            path = self.run.root / self.run.folder / self.run.name
-            raise InputError(path, "the run has no preprocessed NIfTI image to decompose", remedy)
-        for ica_dir in self.folder.glob("*.ica"):
-            is_this_run = self.run.name in (
-                without(ica_dir.stem, *SPACE_ENTITIES, *keys) for keys in ([], ["echo"])
-            )
-            if is_this_run and ica_dir.stem not in (image.name for image in volumes):
+        volumes = self.run.require_volumes()
+        earlier = [own for own in sorted(self.folder.glob("*.ica")) if self._is_own(own.stem)]
+        for ica_dir in earlier:
+            if ica_dir.stem not in (image.name for image in volumes):
                 cause = "the image that was decomposed is gone, and labels belong to its components"
                 raise InputError(ica_dir, cause, "Restore that image, or move this folder away")
+        if len(earlier) > 1:
+            cause = f"{earlier[0].name} is of the same run, and one decomposition cleans all of it"
+            raise InputError(earlier[1], cause, "Keep one of the run's .ica folders here")
 
-        def rank(image: Image) -> tuple[bool, ...]:
+        def rank(image: Image) -> tuple[int, ...]:
             found = entities(image.name)
             return (
                 not names.RunFiles(self.folder, image.name).ica_dir.is_dir(),
-                "echo" in found and "echo" not in entities(self.run.name),
+                echo_rank(image.echo),
                 not self._is_asked_for(image),
                 image.mask is None,
                 # The nearer to the scanner's own grid, the smaller and the less blurred.
@@ -73,6 +93,30 @@ class Job:
             )
 
         return min(volumes, key=rank)
+
+    def _is_own(self, name: str) -> bool:
+        parts = {entities(image.name).get("part") for image in self.run.images}
+        is_same = acquisition_of(name) == acquisition_of(self.run.name)
+        return is_same and entities(name).get("part") in parts
+
+    @property
+    def _anatomy(self) -> list[Path]:
+        return [Path(own) for own in self.outputs.anat_derivatives]
+
+    @cached_property
+    def measured(self) -> tuple[Image, dict[str, Path]]:
+        """The cleaned volume that confounds are computed from, and its tissue maps."""
+        echo = self.decomposed.echo
+        for image in (own for own in self.images if own.is_volume and own.echo == echo):
+            if maps := find_tissue_maps(self.run, image, self._anatomy):
+                return image, maps
+        return self.decomposed, {}
+
+    def missing_companions(self) -> dict[Path, Companion]:
+        """fMRIPrep's files that are still to be linked, and their sidecars, by their new path."""
+        found = find_companions(self.run, self._anatomy) if self.as_fmriprep else {}
+        wanted = {self.out / place: own for place, own in found.items()}
+        return {path: own for path, own in wanted.items() if not is_in_place(own, path)}
 
     @property
     def files(self) -> names.RunFiles:
@@ -131,14 +175,12 @@ class Job:
 
     def _sidecar(self, image: Image) -> dict[str, Any]:
         """fMRIPrep's fields, with those that the cleaning changes."""
-        fields = read_json(image.sidecar) if image.sidecar else {}
+        sources = [uri_of(path, self.run.root) for path in (image.path, image.mask) if path]
+        fields = completed_sidecar(image.sidecar, image.name, sources[0])
         fields.pop("RawSources", None)
-        if resolution := entities(image.name).get("res"):
-            fields.setdefault("Resolution", f"The template's resolution {resolution}")
         if image.is_volume:
             fields["SkullStripped"] = bool(image.mask or fields.get("SkullStripped"))
-        sources = [path.relative_to(self.run.root) for path in (image.path, image.mask) if path]
-        return fields | {"Sources": [f"bids:{SOURCE_DATASET}:{own.as_posix()}" for own in sources]}
+        return fields | {"Sources": sources}
 
     def stated_tr(self) -> float | None:
         """The option, or else the sidecar of any space."""
@@ -164,6 +206,7 @@ class Job:
     def signature(self) -> dict[str, Any]:
         """All that the cleaned files depend on. No path is in it, so a study may move."""
         inputs = [path for own in self.images for path in (own.path, own.mask, own.sidecar)]
+        inputs += self.measured[1].values() if self.as_fmriprep else ()
         stamps = {path.name: file_stamp(path) for path in (self.run.confounds, *inputs) if path}
         return {
             "metaclean": __version__,
@@ -177,7 +220,7 @@ class Job:
     def read_record(self) -> dict[str, Any]:
         """The record of the last finished cleaning, or nothing."""
         try:
-            record = read_json(self.files.record_file)
+            record = read_json(self.record_file)
         except InputError:
             return {}
         return record if record.get("pipeline") == PIPELINE else {}
@@ -206,7 +249,9 @@ class Job:
 
     def is_done(self) -> bool:
         try:
-            return self.is_cleaned() and not self.missing_connectomes()
+            return self.is_cleaned() and not (
+                self.missing_connectomes() or self.missing_companions()
+            )
         except (InputError, OSError):
             return False  # trying the run will say what is wrong
 
@@ -222,6 +267,8 @@ class Job:
                 for own in self.outputs.atlases
             ],
             "kind": self.outputs.kind,
+            "layout": self.outputs.layout,
+            "anatomy": [refer_to(own, self.folder) for own in self._anatomy],
         }
 
 

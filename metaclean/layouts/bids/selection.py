@@ -12,7 +12,8 @@ from metaclean.core.options.denoising import words_of
 from metaclean.core.runtime import log
 from metaclean.io.names import SPACE_ENTITIES, entities
 from metaclean.io.tables import read_json
-from metaclean.layouts.bids.discovery import BidsRun, Image, find_runs
+from metaclean.layouts.bids.dataset import is_derivative
+from metaclean.layouts.bids.discovery import NUMBERED_ENTITIES, BidsRun, Image, find_root, find_runs
 
 Rule = tuple[str, Sequence[str | None]]  # an entity, and the values it may have; None is absent
 
@@ -35,7 +36,14 @@ _PYBIDS_QUERIES: dict[str, list[str | None]] = {
     "NONE": [None],
     "OPTIONAL": [_ANY, None],
 }
-_SPACE_ALIASES = {"anat": "t1w", **dict.fromkeys(["func", "run", "boldref", "sbref", "native"], "")}
+_BOLD_ENTRIES = ("bold", "func")
+# The other entries of fMRIPrep's, sMRIPrep's, QSIPrep's, ASLPrep's and XCP-D's filter files.
+_OTHER_ENTRIES = re.compile(r"t[12]w.*|anat.*|template.*|fmap|sbref|flair|roi|dwi|asl.*|pet|mask")
+_SPACE_ALIASES = {
+    **dict.fromkeys(["anat", "t2w"], "t1w"),
+    **dict.fromkeys(["func", "run", "boldref", "sbref", "native", "orig"], ""),
+}
+_FSAVERAGE_DENSITIES = {"3": "642", "4": "3k", "5": "10k", "6": "41k", "7": "164k"}
 
 
 def labels_of(given: Sequence[str], key: str) -> list[str]:
@@ -46,7 +54,7 @@ def labels_of(given: Sequence[str], key: str) -> list[str]:
 def _same(key: str, wanted: str | None, found: str | None) -> bool:
     if wanted is None or found is None:
         return wanted is found
-    if key in ("run", "echo", "res") and wanted.isdigit() and found.isdigit():
+    if key in NUMBERED_ENTITIES and wanted.isdigit() and found.isdigit():
         return int(wanted) == int(found)
     return wanted in (_ANY, found)
 
@@ -88,7 +96,11 @@ class Selection(SelectionOptions):
                 log.warning("%s has no preprocessed BOLD run%s", subject, self._proviso)
             chosen += own
         if not chosen:
-            remedy = "Check the labels and filters. For raw BIDS data, add --run-fmriprep"
+            remedy = "Check the labels and filters. " + (
+                "fMRIPrep writes no runs with --anat-only"
+                if is_derivative(root)
+                else "For raw BIDS data, add --run-fmriprep"
+            )
             raise InputError(root, f"holds no preprocessed BOLD run{self._proviso}", remedy)
         return chosen
 
@@ -104,39 +116,97 @@ class Selection(SelectionOptions):
 
 
 def _read_filter(path: StrPath) -> list[Rule]:
-    """The ``bold`` entry of a NiPreps filter file."""
-    content = read_json(path)
-    query = content.get("bold", {})
-    if not isinstance(query, dict) or not all(isinstance(own, dict) for own in content.values()):
-        raise InputError(path, "not a BIDS filter file", 'Write it as {"bold": {"task": "rest"}}')
+    """The ``bold`` entry of a NiPreps filter file. Nothing meant for it is ignored."""
+    content, example = read_json(path), 'Write it as {"bold": {"task": "rest"}}'
+    if not all(isinstance(own, dict) for own in content.values()):
+        raise InputError(path, "not a BIDS filter file", example)
+    queries = [own for name, own in content.items() if name.strip().lower() in _BOLD_ENTRIES]
+    if len(queries) > 1:
+        raise InputError(path, "it has two entries for the BOLD runs", 'Keep one, named "bold"')
+    if not queries:
+        for name in content:
+            if not _OTHER_ENTRIES.fullmatch(name.strip().lower()):
+                raise InputError(path, f'it has an entry {name!r}, and none named "bold"', example)
+        log.warning('%s has no "bold" entry, so it leaves no run out', path)
+        return []
     rules: list[Rule] = []
-    for name, given in query.items():
-        key = _SHORT_NAMES.get(name, name)
+    for name, given in queries[0].items():
+        key = _short_name(name)
         if key in _FILTERED:
             values = given if isinstance(given, list) else [given]
-            rules.append((key, [own for value in values for own in _filter_values(key, value)]))
+            rules.append((key, [own for value in values for own in _values(path, key, value)]))
         elif key not in _FIXED_BY_US and given:
             remedy = f"Use {', '.join(sorted(_FILTERED))}"
             raise InputError(path, f"cannot filter on {name!r}", remedy)
     return rules
 
 
-def _filter_values(key: str, value: object) -> Sequence[str | None]:
+def _short_name(entity: str) -> str:
+    return _SHORT_NAMES.get(entity.strip().lower(), entity.strip().lower())
+
+
+def _values(path: StrPath, key: str, value: object) -> Sequence[str | None]:
     if value is None:
         return [None]
-    if isinstance(value, float):
-        return [f"{value:g}"]
-    query = re.search(r"Query\.([A-Z]+)", str(value))
-    return _PYBIDS_QUERIES.get(query[1], []) if query else [str(value).removeprefix(f"{key}-")]
+    text = f"{value:g}" if isinstance(value, float) else str(value).strip().removeprefix(f"{key}-")
+    if (query := re.search(r"Query\.([A-Z]+)", text)) and query[1] in _PYBIDS_QUERIES:
+        return _PYBIDS_QUERIES[query[1]]
+    if isinstance(value, bool) or not re.fullmatch(r"[A-Za-z0-9+]+|\*", text):
+        remedy = 'Give a label, a list of labels, null for none or "*" for any'
+        raise InputError(path, f"{value!r} is not a label of {key}", remedy)
+    return [text]
+
+
+def choose_derivatives(given: Sequence[str]) -> tuple[Path, list[Path]]:
+    """Of NiPreps' ``[NAME=]DIR`` words, fMRIPrep's folder and those that hold anatomy."""
+    folders = {}
+    for word in given:
+        named = None if Path(word).exists() else re.fullmatch(r"([\w.-]+)=(.+)", word)
+        folder = Path(named[2] if named else word).expanduser()  # no shell expands name=~
+        if not folder.is_dir():
+            raise InputError(folder, "no such folder", "Check --derivatives")
+        folders[folder] = (named[1] if named else "").lower()
+
+    def has_runs(folder: Path) -> bool:
+        roots = (folder / "fmriprep", folder)
+        return any(find_runs(root, own.name) for root in roots for own in root.glob("sub-*"))
+
+    chosen = [folder for folder, name in folders.items() if name == "fmriprep"]
+    chosen = chosen or (list(filter(has_runs, folders)) if len(folders) > 1 else list(folders))
+    if len(chosen) != 1:
+        cause = f"{len(chosen) or 'none'} of these folders hold preprocessed runs"
+        raise InputError("--derivatives", cause, "Name the one to clean, as in fmriprep=DIR")
+    others = (folder for folder in folders if folder != chosen[0])
+    return chosen[0], [find_root(own) for own in others if _has_anatomy(own)]
+
+
+def _has_anatomy(root: Path) -> bool:
+    return any(root.glob("sub-*/anat")) or any(root.glob("sub-*/ses-*/anat"))
 
 
 def in_space(image: Image, space: str) -> bool:
     """Whether ``image`` is in a space written as for fMRIPrep: ``MNI152NLin6Asym:res-2``."""
     name, *modifiers = space.split(":")
     found = entities(image.name)
-    if _SPACE_ALIASES.get(name.lower(), name.lower()) != found.get("space", "").lower():
-        return False
-    wanted: dict[str, list[str | None]] = {}
+    own_name, implied = _template(found.get("space", ""))
+    found = {**implied, **found}
+    name, asked = _template(name)
+    if name == "fsaverage":  # with no density, it is the full one
+        found.setdefault("den", _FSAVERAGE_DENSITIES["7"])
+        if implied and not modifiers:
+            asked.setdefault("den", _FSAVERAGE_DENSITIES["7"])
+    wanted: dict[str, list[str | None]] = {key: [value] for key, value in asked.items()}
     for key, _, value in (modifier.partition("-") for modifier in modifiers):
-        wanted.setdefault(key, []).append(None if value == "native" else value)
-    return all(any(_same(key, own, found.get(key)) for own in wanted[key]) for key in wanted)
+        values = wanted.setdefault(_short_name(key), [])
+        values += [value, None] if value == "native" else [value]
+    return name == own_name and all(
+        any(_same(key, own, found.get(key)) for own in wanted[key]) for key in wanted
+    )
+
+
+def _template(space: str) -> tuple[str, dict[str, str]]:
+    """A space's plain name, and the entities in it: ``fsaverage5`` is ``fsaverage:den-10k``."""
+    name, _, cohort = space.lower().partition("+")
+    if name[:-1] == "fsaverage" and name[-1] in _FSAVERAGE_DENSITIES:
+        return "fsaverage", {"den": _FSAVERAGE_DENSITIES[name[-1]]}
+    return _SPACE_ALIASES.get(name, name), {"cohort": cohort} if cohort else {}

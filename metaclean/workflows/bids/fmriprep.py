@@ -29,6 +29,7 @@ class Fmriprep:
     options: Sequence[str] = ()
     tuning: Sequence[str] = ()
     folder: StrPath | None = None
+    work_dir: StrPath | None = None
 
     def __post_init__(self) -> None:
         if find_spec("fmriprep_docker") is None:
@@ -62,14 +63,17 @@ class Fmriprep:
 
         log.info("Running fMRIPrep for %s", subject)
         record_file.unlink(missing_ok=True)
+        if self.work_dir:  # or Docker would make it, for root alone
+            Path(self.work_dir).mkdir(parents=True, exist_ok=True)
         command = [
             *(sys.executable, "-m", "fmriprep_docker", str(raw), str(out), "participant"),
             *("--participant-label", subject.removeprefix("sub-"), "--no-tty", "--notrack"),
             # Without --user the files would be root's, and we could not write beside them.
             *as_flags(user=f"{os.getuid()}:{os.getgid()}" if hasattr(os, "getuid") else None),
-            *(*self.tuning, *chosen, *self.options),
+            *(*as_flags(work_dir=self.work_dir), *self.tuning, *chosen, *self.options),
         ]
-        status = subprocess.run(command, check=False).returncode
+        # Where Docker has under 8 GB the wrapper warns, and would wait for leave to go on.
+        status = subprocess.run(command, input=b"y\n", check=False).returncode
         if status or not func_folders(out, subject):
             cause = f"ended with status {status}" if status else "wrote no functional data"
             return f"fmriprep-docker {cause}. Its own messages, above, say why."

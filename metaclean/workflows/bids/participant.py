@@ -14,7 +14,7 @@ from metaclean.core.runtime import log
 from metaclean.io.stamps import model_stamp
 from metaclean.layouts.bids.dataset import (
     METHODS_FILE,
-    check_output_folder,
+    check_folders,
     note_failure,
     write_dataset_files,
 )
@@ -56,7 +56,7 @@ def clean_dataset(
 
     With ``fmriprep``, ``source`` is raw BIDS data. A run that fails is listed in the result, and
     does not stop the others. Runs that are up to date are left alone. ``outputs`` are
-    ``output_spaces``, ``report``, ``atlases`` and ``kind``.
+    ``layout``, ``anat_derivatives``, ``output_spaces``, ``report``, ``atlases`` and ``kind``.
     """
     selection, settings, wanted = (
         selection or Selection(),
@@ -67,14 +67,20 @@ def clean_dataset(
         settings = replace(settings, model=Path(settings.model).absolute())
     root, out, resources = find_root(source), Path(out).absolute(), resources or Resources()
     resources = replace(resources, work_dir=Path(resources.work_dir or out / "logs").absolute())
-    check_output_folder(out, Path(source), root)
+    layout: Any = check_folders(out, Path(source), root, wanted.layout)
     if settings.model or settings.head:
         load_classifier(settings.model, settings.head)
-    wanted = replace(wanted, atlases=_checked_atlases(wanted.atlases))
+    wanted = replace(
+        wanted,
+        atlases=_checked_atlases(wanted.atlases),
+        layout=layout,
+        anat_derivatives=[find_root(own) for own in wanted.anat_derivatives],
+    )
 
     result = DatasetResult()
     if fmriprep:
         raw, root, ready = root, fmriprep.output_folder(out), []
+        check_folders(out, root, root, layout)
         for subject in selection.subjects(raw):
             error = fmriprep.preprocess(raw, root, subject, selection)
             note_failure(out, subject, error)
@@ -90,7 +96,9 @@ def clean_dataset(
 
     stamp = model_stamp(settings.model)
     jobs = [Job(run, out, settings, stamp, wanted) for run in selection.runs(root)]
-    write_dataset_files(out, root)
+    if not any(job.run.volumes for job in jobs):  # one message, where every run has the same
+        jobs[0].run.require_volumes()
+    write_dataset_files(out, root, layout)
     _do_pending(jobs, resources, result)
     if job := next((job for job in jobs if job.run.name in result.cleaned), None):
         write_methods(out / METHODS_FILE, [job.read_record()], with_results=False)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -14,15 +15,17 @@ from metaclean.core.errors import InputError
 from metaclean.core.options.bids import OutputOptions
 from metaclean.core.options.denoising import Settings
 from metaclean.core.runtime import log
-from metaclean.io.atomic import STAGING_PREFIX, finish_publishing
+from metaclean.io.atomic import STAGING_PREFIX, finish_publishing, write_json
+from metaclean.io.links import link_file
 from metaclean.io.names import RunFiles, run_name
 from metaclean.io.record import Record
 from metaclean.io.references import locate
 from metaclean.io.stamps import model_stamp
-from metaclean.layouts.bids.dataset import note_failure
+from metaclean.layouts.bids.dataset import note_failure, require_apart
 from metaclean.layouts.bids.discovery import runs_in
 from metaclean.layouts.bids.job import Job
 from metaclean.workflows.denoise import denoise
+from metaclean.workflows.fitting import Fit
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,11 @@ class Outcome:
 
 def bring_up_to_date(job: Job, nthreads: int | None) -> None:
     """Do what is missing or stale. A second job for the same run waits, then finds it done."""
+    missing = job.missing_companions()
+    for root in (job.run.root, *job.outputs.anat_derivatives):
+        require_apart(
+            {job.folder, *(own.parent for own in missing)}, Path(root), job.run.folder.parts[0]
+        )
     locks = job.out / "logs" / ".locks"
     for folder in (locks, job.folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -46,6 +54,11 @@ def bring_up_to_date(job: Job, nthreads: int | None) -> None:
             shutil.rmtree(unfinished.parent, ignore_errors=True)  # its job was killed
         if not job.is_cleaned():
             _clean(job, nthreads)
+        for target, companion in missing.items():
+            if isinstance(companion, Path):
+                link_file(companion, target)
+            else:
+                write_json(target, companion)
         for atlas in job.missing_connectomes():
             from metaclean.workflows.bids.connectomes import add_connectome
 
@@ -55,7 +68,20 @@ def bring_up_to_date(job: Job, nthreads: int | None) -> None:
 def _clean(job: Job, nthreads: int | None) -> None:
     # The signature comes first, so that an input that changes meanwhile makes the run stale.
     fields, earlier = {"job": job.to_json(), "signature": job.signature()}, job.read_record()
-    denoise(job.layout(), replace(job.settings, tr=job.stated_tr()), nthreads, lambda *_: fields)
+
+    def extras(staging: Path, fit: Fit, _loaded: object) -> dict[str, Any]:
+        if not job.as_fmriprep:
+            return fields
+        from metaclean.workflows.bids.confounds_table import write_confounds_table
+
+        # Readers would take the noise regressors for confounds, and they are already removed.
+        for path in staging.glob("*_desc-metaclean_timeseries.*"):
+            path.unlink()
+        assert fit.t_r is not None
+        dropped = write_confounds_table(job, staging, fit.confounds.volumes, fit.t_r)
+        return {**fields, "dropped_confounds": dropped}
+
+    denoise(job.layout(), replace(job.settings, tr=job.stated_tr()), nthreads, extras)
     remade = {job.cleaned_file(image).name for image in job.images}
     for name in earlier.get("outputs", ()):
         if "_bold." in name and not name.endswith(".json") and name not in remade:
@@ -71,7 +97,7 @@ def reapply_run(record: Record, nthreads: int | None = None) -> None:
     recorded, source, here = record.content["job"], record.find("source"), record.path.parent
     depth = len(Path(recorded["folder"]).parts)
     runs = runs_in(source.parents[depth], source.parent) if source else []
-    run = next((run for run in runs if run.name == recorded["run"]), None)
+    run = next((run for run in runs if source in [own.path for own in run.images]), None)
     if run is None:
         remedy = "Run `metaclean bids` again where fMRIPrep's output is, to apply the corrections"
         raise InputError(record.path, f"the preprocessed run {recorded['run']} is gone", remedy)
@@ -84,6 +110,10 @@ def reapply_run(record: Record, nthreads: int | None = None) -> None:
             for own in recorded["atlases"]
         ],
         kind=recorded["kind"],
+        layout=recorded.get("layout"),
+        anat_derivatives=[
+            locate(own, here) or own["absolute"] for own in recorded.get("anatomy", ())
+        ],
     )
     job = Job(
         run, record.path.absolute().parents[depth], settings, model_stamp(settings.model), outputs
