@@ -19,7 +19,8 @@ class Study:
     out: Path
 
     def clean(self, *options, level="participant", report=False):
-        arguments = ["bids", self.root, self.out, level, "--nprocs", 1, *options]
+        """Soft cleaning unless ``options`` say otherwise, since plain regression can check it."""
+        arguments = ["bids", self.root, self.out, level, "--nprocs", 1, "--mode", "soft", *options]
         return main([*map(str, arguments), "--report" if report else "--no-report"])
 
     def source(self, ending):

@@ -326,6 +326,24 @@ def test_anatomy_from_another_dataset_and_session(study, tmp_path):
     assert "white_matter" in table_of(study)
 
 
+def test_oldest_names_become_those_that_readers_know(study):
+    for new, old in {
+        f"{T1W}_{BOLD}": f"bold_{T1W}_preproc.nii.gz",
+        f"{T1W}_desc-brain_mask.nii.gz": f"bold_{T1W}_brainmask.nii.gz",
+    }.items():
+        study.source(new).rename(study.source(old))
+    study.source(TABLE).unlink()
+    table = confounds_table()[[*MOTION, "global_signal"]]
+    old_names = ["RotX", "RotY", "RotZ", "X", "Y", "Z", "GlobalSignal"]
+    table.to_csv(study.source("bold_confounds.tsv"), sep="\t", index=False, header=old_names)
+    assert study.clean("--layout", "fmriprep", "--tr", TR, "--dummy-scans", DUMMIES) == 0
+    assert study.output(f"{T1W}_desc-brain_mask.nii.gz").is_file()
+    image = str(study.output(f"{T1W}_{BOLD}"))
+    confounds, kept = load_confounds(image, ["motion"], motion="basic", demean=False)
+    np.testing.assert_allclose(confounds[MOTION], table[MOTION])
+    assert kept[0] == DUMMIES and "GlobalSignal" not in table_of(study)
+
+
 def test_real_fmriprep_tree(shared_data, tmp_path):
     source = shared_data / "formats" / "fmriprep-24.1.1"
     root = shutil.copytree(source, tmp_path / "in", copy_function=shutil.copyfile)

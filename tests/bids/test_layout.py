@@ -241,6 +241,7 @@ def test_filter_under_another_name_is_applied(tree, entry):
         {"bold": {"task": "rest"}, "func": {"run": 1}},
         {"bold": {"task": ["rest", "n.*"]}},
         {"bold": {"run": [1, True]}},
+        {"bold": {"run": [1, float("nan")]}},
     ],
 )
 def test_filter_that_would_be_ignored_is_refused(tree, content):
@@ -255,7 +256,7 @@ def test_filter_that_would_be_ignored_is_refused(tree, content):
         (Selection("03"), "no folder sub-03"),
         (Selection([""]), "empty"),
         (Selection("01/../sub-02"), "no folder"),
-        (Selection(tasks="motor"), "no preprocessed BOLD run with the chosen task"),
+        (Selection(tasks="motor"), "no preprocessed BOLD run with the chosen task .motor"),
     ],
 )
 def test_selection_of_nothing_is_an_error(tree, selection, message):

@@ -106,7 +106,11 @@ class Selection(SelectionOptions):
 
     @property
     def _proviso(self) -> str:
-        return f" with the chosen {', '.join(key for key, _ in self.rules)}" if self.rules else ""
+        chosen = (
+            f"{key} ({' or '.join(value or 'none' for value in values)})"
+            for key, values in self.rules
+        )
+        return f" with the chosen {', '.join(chosen)}" if self.rules else ""
 
     def _admits_run(self, run: BidsRun) -> bool:
         """A run that has no image at all is chosen by its name, so that it gets reported."""
@@ -151,7 +155,8 @@ def _values(path: StrPath, key: str, value: object) -> Sequence[str | None]:
     text = f"{value:g}" if isinstance(value, float) else str(value).strip().removeprefix(f"{key}-")
     if (query := re.search(r"Query\.([A-Z]+)", text)) and query[1] in _PYBIDS_QUERIES:
         return _PYBIDS_QUERIES[query[1]]
-    if isinstance(value, bool) or not re.fullmatch(r"[A-Za-z0-9+]+|\*", text):
+    label = r"\d+" if key in ("run", "echo") else r"[A-Za-z0-9+]+"
+    if isinstance(value, bool) or not re.fullmatch(rf"{label}|\*", text):
         remedy = 'Give a label, a list of labels, null for none or "*" for any'
         raise InputError(path, f"{value!r} is not a label of {key}", remedy)
     return [text]
