@@ -13,6 +13,7 @@ from .workflows.bids.participant import clean_dataset as clean_dataset
 from .workflows.bids.resources import Resources as Resources
 from .workflows.connectome.comparison import compare_cleaning as compare_cleaning
 from .workflows.connectome.dynamic import dynamic_fingerprint as dynamic_fingerprint
+from .workflows.connectome.example import example_cohort as example_cohort
 from .workflows.connectome.extraction import extract_connectome as extract_connectome
 from .workflows.connectome.fingerprints import fingerprint as fingerprint
 from .workflows.connectome.fnirs import fnirs_connectome as fnirs_connectome

@@ -26,6 +26,7 @@ _RUN_FILES = {
     "coverage_file": "each region's share with signal",
     "nodes_file": "each region's name, network and centre",
     "figure_file": "a picture of the matrix",
+    "report_file": "the page of the results",
 }
 _OUT_DIR = {"out_dir": "the results' folder"}
 
@@ -78,6 +79,7 @@ class Connectome(_FolderInterface):
 
 class _SummaryOutputSpec(outputs_of(**_OUT_DIR)):
     summary_file = File(exists=True)
+    report_file = File(exists=True, desc="the page of the results")
 
 
 class _CohortInterface(_FolderInterface):
@@ -90,6 +92,8 @@ class _CohortInterface(_FolderInterface):
         names = summary.keys() & self.output_spec().copyable_trait_names()
         self._results.update({name: summary[name] for name in names})
         self._results["summary_file"] = str(Path(self._results["out_dir"], "summary.json"))
+        (page,) = (name for name in summary["files"] if name.endswith(".html"))
+        self._results["report_file"] = str(Path(self._results["out_dir"], page))
         return runtime
 
 

@@ -88,6 +88,7 @@ class EvaluateEncoderInputSpec(inputs_of(encoders.ReliabilityOptions, _CohortInp
 
 
 class EvaluateEncoderOutputSpec(_SummaryOutputSpec):
+    report_file = _written("evaluation.html", "the page of the results")
     identification_file = _written("identification.tsv", "rates by pair of durations")
     variation_file = _written("variation.tsv", "each edge's variances and ICC")
     identification_figure = _written("identification.png", "the rates, drawn")
@@ -125,6 +126,8 @@ class ProbeEncoderInputSpec(inputs_of(encoders.ProbeOptions, _TrainingInputSpec,
 
 
 class ProbeEncoderOutputSpec(_SummaryOutputSpec):
+    report_file = _written("probe.html", "the page of the results")
+    scores_figure = _written("scores.png", "the scores in each split, drawn")
     scores_file = _written("scores.tsv", "mean scores of each kind of features")
     splits_file = _written("splits.tsv", "scores in each split")
     predictions_file = _written("predictions.tsv", "probabilities for every tested run")

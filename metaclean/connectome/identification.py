@@ -24,10 +24,15 @@ def correlate_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return standardize(first.T).T @ standardize(second.T) / first.shape[1]
 
 
+def own_and_rival(similarity: np.ndarray) -> np.ndarray:
+    """Each row's score for its own column, and its best for any other: 2 x rows."""
+    others = np.where(np.eye(len(similarity), dtype=bool), -np.inf, similarity)
+    return np.array([np.diag(similarity), others.max(axis=1)])
+
+
 def hits(similarity: np.ndarray) -> np.ndarray:
     """Whether each row is most like its own column. A tie is a miss."""
-    others = np.where(np.eye(len(similarity), dtype=bool), -np.inf, similarity)
-    return np.diag(similarity) > others.max(axis=1)
+    return np.greater(*own_and_rival(similarity))
 
 
 def identify(similarity: np.ndarray) -> Identification:

@@ -76,6 +76,11 @@ def all_pairs(cohort: Cohort) -> list[RunPair]:
     return [pair for pair in pairs if len(pair.people) >= least]
 
 
+def chance_rate(pairs: Sequence[RunPair]) -> float:
+    """The identification rate of guessing, with each pair weighted by its people."""
+    return len(pairs) / sum(len(pair.people) for pair in pairs)
+
+
 def usable_regions(cohort: Cohort, missing: str = "drop") -> Cohort:
     """Without the regions that lack signal: in any run (drop), or in most (fill)."""
     share = cohort.flat.mean(axis=0)

@@ -42,8 +42,13 @@ def qc_fc(connectivity: np.ndarray, motion: np.ndarray) -> np.ndarray:
 
 def significant_share(correlations: np.ndarray, people: int) -> float:
     """The share of correlations with p < 0.05, uncorrected."""
-    t = stats.t.ppf(0.975, people - 2)
-    return float(np.mean(np.abs(correlations) > t / np.sqrt(people - 2 + t**2)))
+    return float(np.mean(np.abs(correlations) > chance_correlation(people, 0.05)))
+
+
+def chance_correlation(people: int, share: float) -> float:
+    """The absolute correlation that this ``share`` of unrelated normal variables exceed."""
+    t = stats.t.isf(share / 2, people - 2)
+    return float(t / np.sqrt(people - 2 + t**2))
 
 
 def distance_dependence(values: np.ndarray, distances: np.ndarray) -> float:

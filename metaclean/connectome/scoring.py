@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from metaclean.connectome.identification import Identification, hits, identify
+from metaclean.connectome.identification import Identification, hits, identify, own_and_rival
 from metaclean.connectome.matching import Features, Matcher
 from metaclean.connectome.pairing import RunPair
 
@@ -18,6 +18,7 @@ class CohortScores:
     by_pair: list[Identification]
     matrix: np.ndarray  # people x people: the mean correlation of earlier with later runs
     rate_by_person: np.ndarray
+    attempts: np.ndarray  # 2 x attempts: the matcher's score for the owner, and for the best other
 
 
 def score_cohort(
@@ -25,12 +26,13 @@ def score_cohort(
 ) -> CohortScores:
     position = {person: index for index, person in enumerate(people)}
     total, count = np.zeros((2, len(people), len(people)))
-    found, by_pair = np.zeros(len(people)), []
+    found, by_pair, attempts = np.zeros(len(people)), [], []
     for pair in pairs:
         first, second = ([[row] for row in rows] for rows in (pair.first, pair.second))
         similarity = features.correlation.scores(first, pair.second)
-        forward = hits(matcher.scores(second, pair.first).T)
-        backward = hits(matcher.scores(first, pair.second).T)
+        both = matcher.scores(second, pair.first).T, matcher.scores(first, pair.second).T
+        forward, backward = map(hits, both)
+        attempts += map(own_and_rival, both)
         by_pair.append(
             replace(
                 identify(similarity),
@@ -49,7 +51,9 @@ def score_cohort(
         for field in fields(Identification)
     )
     count[count == 0] = np.nan
-    return CohortScores(Identification(*means), by_pair, total / count, found / np.diag(count))
+    return CohortScores(
+        Identification(*means), by_pair, total / count, found / np.diag(count), np.hstack(attempts)
+    )
 
 
 def iself_and_iothers(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -21,7 +21,36 @@ _NORM_RUNS = 256
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class HFMCA(HFMCASettings, Encoder):
-    """Features are ``width`` values for each region in turn, or their mean over regions."""
+    """A scikit-learn transformer that embeds connectivity graphs. It needs the ``graph`` extra.
+
+    ``fit`` and ``transform`` take a sequence of time x region arrays. ``transform`` returns runs x
+    features: ``width`` values for each region in turn, or by default their mean over regions.
+
+    Parameters
+    ----------
+    t_r : float, optional
+        The repetition time of the runs, in seconds.
+    seed : int
+        The random seed.
+    device : str
+        ``"cpu"`` or ``"cuda"``.
+    **settings
+        As for ``fit_encoder``: ``steps``, ``batch_size``, ``learning_rate``, ``tuning_steps``,
+        ``tuning_rate``, ``layers``, ``heads``, ``dropout``, ``width``, ``position_width``,
+        ``walk_steps``, ``projection``, ``views``, ``parts``, ``readout``.
+
+    Attributes
+    ----------
+    network_ : torch.nn.Module
+        The trained network, after ``fit``.
+
+    Examples
+    --------
+    >>> import metaclean, numpy as np
+    >>> runs = np.random.default_rng(0).normal(size=(6, 100, 5))  # runs x time x regions
+    >>> metaclean.HFMCA(steps=2, width=8).fit_transform(runs).shape
+    (6, 8)
+    """
 
     method: ClassVar[str] = "hfmca"
     gives_connectome: ClassVar[bool] = False

@@ -25,10 +25,35 @@ _TANGENT_SHRINKAGE = 0.2  # towards the reference
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class VarCoNet(VarCoNetSettings, Encoder):
-    """Features are the connectome's entries above the diagonal, row by row.
+    """A scikit-learn transformer that learns connectomes by contrasting segments of runs.
 
-    >>> runs = np.random.default_rng(0).normal(size=(6, 100, 5))
-    >>> VarCoNet(t_r=2.0, steps=3).fit_transform(runs).shape
+    ``fit`` and ``transform`` take a sequence of time x region arrays. ``transform`` returns runs x
+    edges: each connectome's entries above the diagonal, row by row.
+
+    Parameters
+    ----------
+    t_r : float, optional
+        The repetition time of the runs, in seconds.
+    seed : int
+        The random seed.
+    device : str
+        ``"cpu"`` or ``"cuda"``.
+    **settings
+        As for ``fit_encoder``: ``steps``, ``batch_size``, ``learning_rate``, ``tuning_steps``,
+        ``tuning_rate``, ``temperature``, ``layers``, ``heads``, ``feedforward``, ``dropout``,
+        ``kernel``, ``stride``, ``common_tr``, ``min_frames``, ``max_frames``, ``pairs``,
+        ``whitening``, ``tangent_share``, ``ablation``.
+
+    Attributes
+    ----------
+    network_ : torch.nn.Module
+        The trained network, after ``fit``.
+
+    Examples
+    --------
+    >>> import metaclean, numpy as np
+    >>> runs = np.random.default_rng(0).normal(size=(6, 100, 5))  # runs x time x regions
+    >>> metaclean.VarCoNet(t_r=2.0, steps=3).fit_transform(runs).shape
     (6, 10)
     """
 

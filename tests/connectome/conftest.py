@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -12,7 +14,9 @@ AFFINE = np.array([[2.0, 0, 0, -16], [0, 2, 0, -16], [0, 0, 2, -12], [0, 0, 0, 1
 def _skip_rendering(request, monkeypatch):
     """Rendering is most of these tests' time, so only those that ask for ``rendering`` do it."""
     if "rendering" not in request.fixturenames:
-        monkeypatch.setattr(Figure, "savefig", lambda self, path, **_: path.touch())
+        monkeypatch.setattr(
+            Figure, "savefig", lambda self, to, **_: isinstance(to, Path) and to.touch()
+        )
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ def test_another_kind_leaves_no_earlier_matrix(tmp_path, people, atlas):
     first = extract_connectome(people[0], tmp_path, atlas=atlas)
     before = names_in(tmp_path)
     second = extract_connectome(people[0], tmp_path, atlas=atlas, kind="partial", figure=False)
-    gone = {first.matrix_file.name, first.figure_file.name}
+    gone = {first.matrix_file.name, first.figure_file.name, first.report_file.name}
     assert names_in(tmp_path) == before - gone | {second.matrix_file.name}
 
 

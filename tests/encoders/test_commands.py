@@ -12,7 +12,7 @@ from nipype import Node, Workflow
 from metaclean.cli import main
 from metaclean.connectome.identification import correlate_rows, identify
 from metaclean.io.connectome.cohort import read_cohort
-from metaclean.io.encoders.models import embed_cohort, load_encoder
+from metaclean.io.encoders.models import load_encoder
 from metaclean.workflows.encoders.applying import apply_encoder
 from metaclean.workflows.encoders.training import fit_encoder, tune_encoder
 from nipype_interfaces import encoders as nodes
@@ -95,7 +95,7 @@ def test_a_tuned_model_outlives_other_results_in_its_folder(
 
 def test_fingerprint_matches_the_models_features(model, train_table, new_table, tmp_path, capsys):
     assert main(["fingerprint", str(new_table), "--model", str(model), "-o", str(tmp_path)]) == 0
-    features = embed_cohort(model, read_cohort(new_table))
+    features = load_encoder(model).transform(read_cohort(new_table))
     expected = identify(correlate_rows(features[::2], features[1::2]))
     assert summary(tmp_path)["identification_rate"] == pytest.approx(expected.identification_rate)
     assert summary(tmp_path)["idiff"] == pytest.approx(expected.idiff, abs=1e-3)

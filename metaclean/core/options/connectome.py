@@ -28,19 +28,19 @@ MAX_WINDOWS = 200
 Kind = Literal["pearson", "partial", "tangent"]
 Match = Literal["correlation", "geodesic", "ridge"]
 _COHORT = "table of participant_id, run, path and tr, or a `bids` output folder"
-_RESULTS = "folder for summary.json, tables and figures"
+_RESULTS = "folder for the page, summary.json, tables and figures"
 _BAND = "keep this band, in Hz; 0 leaves a side open"
 
 
 @dataclass(frozen=True)
 class _Drawing(Threads):
-    figure: bool = option("draw the matrix", True)
+    figure: bool = option("draw the matrix, and for fMRI write its page", True)
 
 
 @dataclass(frozen=True)
 class ConnectomeOptions(_Drawing, Timing, Masked):
     bold: Data = argument("a cleaned NIfTI or CIFTI run", "BOLD")
-    out: Output = output("folder for the tables and the picture")
+    out: Output = output("folder for the tables and the page")
     atlas: FileOrName | None = option(
         "label file, or a name to fetch: schaefer400, aal... (default: the signal components)"
     )

@@ -69,6 +69,10 @@ class ConnectomeFiles:
         return self.matrix_file.with_suffix(".png")
 
     @property
+    def report_file(self) -> Path:
+        return self.matrix_file.with_suffix(".html")
+
+    @property
     def coverage_file(self) -> Path:
         return self.folder / f"{self.prefix}_stat-coverage_bold.tsv"
 

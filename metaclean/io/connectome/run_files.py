@@ -48,7 +48,7 @@ def require_own_files(files: ConnectomeFiles, source: Any, atlas: Any = None) ->
 def earlier_matrices(files: ConnectomeFiles) -> list[Path]:
     """Those of every kind, which would not be the matrices of a new time series."""
     kinds = [replace(files, kind=kind) for kind in STATISTICS if files.record_file.is_file()]
-    return [path for own in kinds for path in (own.matrix_file, own.figure_file)]
+    return [path for own in kinds for path in (own.matrix_file, own.figure_file, own.report_file)]
 
 
 def write_run(

@@ -3,11 +3,8 @@
 import hashlib
 from pathlib import Path
 
-import numpy as np
-
 from metaclean.connectome.cohort import Cohort
 from metaclean.core.errors import StrPath
-from metaclean.core.runtime import log
 from metaclean.encoders.base import Encoder
 from metaclean.encoders.fine_tuning import LinearHead
 from metaclean.encoders.methods import make_encoder
@@ -20,6 +17,30 @@ KIND = "connectome encoder"
 
 
 def save_encoder(encoder: Encoder, path: StrPath) -> None:
+    """Write a fitted encoder to a safetensors file.
+
+    Parameters
+    ----------
+    encoder : VarCoNet or HFMCA
+        The fitted encoder. Its settings, regions and hashes of its training people are saved too.
+    path : path
+        The model file to write.
+
+    Returns
+    -------
+    None
+        The file is the result; ``load_encoder`` reads it.
+
+    Examples
+    --------
+    >>> import metaclean, numpy as np, tempfile
+    >>> runs = np.random.default_rng(0).normal(size=(4, 100, 5))
+    >>> encoder = metaclean.VarCoNet(t_r=2.0, steps=2).fit(runs)
+    >>> path = f"{tempfile.mkdtemp()}/model.safetensors"
+    >>> metaclean.save_encoder(encoder, path)
+    >>> metaclean.load_encoder(path).steps
+    2
+    """
     provenance, head = encoder.provenance_, encoder.head_
     tensors = {"pattern": provenance.pattern}
     for owner, module in (("network", encoder.network_), ("head", head)):
@@ -38,7 +59,32 @@ def save_encoder(encoder: Encoder, path: StrPath) -> None:
 
 
 def load_encoder(path: StrPath, device: str = "cpu", t_r: float | None = None) -> Encoder:
-    """A fitted encoder. ``t_r`` is that of the plain arrays which it will be given, if any."""
+    """Read a model file from ``save_encoder`` or ``metaclean embed fit``.
+
+    Parameters
+    ----------
+    path : path
+        The model file.
+    device : str
+        ``"cpu"`` or ``"cuda"``.
+    t_r : float, optional
+        The repetition time, in seconds, of the plain arrays that the encoder will be given.
+
+    Returns
+    -------
+    VarCoNet or HFMCA
+        The fitted encoder.
+
+    Examples
+    --------
+    >>> import metaclean, numpy as np, tempfile
+    >>> runs = np.random.default_rng(0).normal(size=(4, 100, 5))
+    >>> encoder = metaclean.VarCoNet(t_r=2.0, steps=2).fit(runs)
+    >>> path = f"{tempfile.mkdtemp()}/model.safetensors"
+    >>> metaclean.save_encoder(encoder, path)
+    >>> np.allclose(metaclean.load_encoder(path, t_r=2.0).transform(runs), encoder.transform(runs))
+    True
+    """
     model = read_model(path, KIND)
     saved = model.metadata
     encoder = make_encoder(saved["method"], seed=saved["seed"], device=device, **saved["settings"])
@@ -66,13 +112,3 @@ def checkpoint_file(path: Path, encoder: Encoder, cohort: Cohort) -> CheckpointF
         digest.update(repr(cohort.censored).encode())
     identity = {**encoder.settings(), "seed": encoder.seed, "data": digest.hexdigest()}
     return CheckpointFile(path, identity)
-
-
-def embed_cohort(model_path: StrPath, cohort: Cohort, device: str = "cpu") -> np.ndarray:
-    """Runs x features, for scoring. It warns of people whom the model was trained on."""
-    encoder = load_encoder(model_path, device)
-    features = encoder.transform(cohort)
-    if n_seen := encoder.provenance_.has_seen(cohort).sum():
-        message = "%d of these %d runs are of people whom %s was trained on, which inflates scores"
-        log.warning(message, n_seen, len(cohort), model_path)
-    return features

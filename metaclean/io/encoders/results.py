@@ -11,13 +11,12 @@ from metaclean.core.errors import StrPath
 from metaclean.encoders.base import Encoder
 from metaclean.encoders.evaluation import Evaluation
 from metaclean.encoders.probe import ProbeResult
-from metaclean.io.connectome.outputs import write_columns, write_rows, write_summary
+from metaclean.io.connectome.outputs import write_columns, write_rows
 
 
-def write_encoder_summary(
-    folder: Path, content: dict[str, Any], encoder: Encoder, model: StrPath | None, cohort: Cohort
-) -> dict[str, Any]:
-    about = {
+def describe_job(encoder: Encoder, model: StrPath | None, cohort: Cohort) -> dict[str, Any]:
+    """What every summary says of its encoder and runs."""
+    return {
         "method": encoder.method,
         "settings": encoder.settings(),
         "seed": encoder.seed,
@@ -27,7 +26,6 @@ def write_encoder_summary(
         "n_runs": len(cohort),
         "n_regions": len(cohort.regions),
     }
-    return write_summary(folder, content | about)
 
 
 def write_features(folder: Path, features: np.ndarray, encoder: Encoder, cohort: Cohort) -> None:

@@ -1,1 +1,1 @@
-"""The tables and figures of the connectome commands."""
+"""The tables, figures and pages of the connectome commands."""

@@ -1,4 +1,4 @@
-"""The tables and figures of ``metaclean dynamic``."""
+"""The tables of ``metaclean dynamic``, each written with its figure."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from metaclean.connectome.dynamic.decoding import SIGNIFICANT_Z, topic_timescales
+from metaclean.connectome.dynamic.decoding import topic_timescales
 from metaclean.connectome.dynamic.icc import GOOD_ICC, nodal_strength
 from metaclean.connectome.dynamic.timescales import Timescale, group_means, peak_windows
 from metaclean.connectome.estimators import edge_matrix
@@ -15,9 +15,7 @@ from metaclean.connectome.regions import Regions
 from metaclean.connectome.scoring import iself_and_iothers
 from metaclean.io.connectome.outputs import FORMAT_VERSION, write_columns, write_rows
 from metaclean.io.tables import write_table
-from metaclean.report.connectome.figures import panels, show_matrix
-
-_MAX_PANELS = 6
+from metaclean.report.connectome import dynamic_figures as figures
 
 
 def write_identifiability(
@@ -50,7 +48,13 @@ def write_identifiability(
     )
     names = ["window", "participant_id", "test_run", "retest_run", "test_onset", "retest_onset"]
     write_table(folder / "best_frames.tsv", names, best)
-    _draw_identifiability(folder, _spread(scales))
+    shown = figures.spread(scales)
+    samples: dict[str, Any] = {f"window-{scale.window:g}": scale.sample for scale in shown}
+    np.savez(folder / "dynamic_identifiability.npz", format_version=FORMAT_VERSION, **samples)
+    figures.draw_scores(folder / "identifiability_by_window.png", by_window, len(pairs[0].people))
+    figures.draw_frames(folder / "dynamic_identifiability.png", shown)
+    curves = {scale.window: _ranking_curves(scale) for scale in shown}
+    figures.draw_ranking(folder / "frame_ranking.png", curves)
     return by_window
 
 
@@ -80,33 +84,6 @@ def _ranking_curves(scale: Timescale) -> np.ndarray:
     return np.vstack([scale.curves, didiffs])
 
 
-def _spread(scales: Sequence[Timescale]) -> list[Timescale]:
-    """As many as a figure has room for, evenly spaced."""
-    chosen = np.linspace(0, len(scales) - 1, min(len(scales), _MAX_PANELS)).round()
-    return [scales[int(index)] for index in chosen]
-
-
-def _draw_identifiability(folder: Path, scales: Sequence[Timescale]) -> None:
-    samples: dict[str, Any] = {f"window-{scale.window:g}": scale.sample for scale in scales}
-    np.savez(folder / "dynamic_identifiability.npz", format_version=FORMAT_VERSION, **samples)
-    with panels(folder / "dynamic_identifiability.png", len(scales), size=(3.4, 3)) as grid:
-        for axes, scale in zip(grid, scales, strict=True):
-            show_matrix(axes, scale.sample, f"{scale.window:g} s: dIdiff {scale.scores.idiff:.1f}")
-            axes.set(xlabel="retest frames", ylabel="test frames")
-    with panels(folder / "frame_ranking.png", 3, size=(4, 3.4)) as grid:
-        for scale in scales:
-            *curves, mismatched = _ranking_curves(scale)
-            counts = np.arange(1, len(mismatched) + 1)
-            for axes, curve, name in zip(
-                grid, curves, ("dIself", "dIothers", "dIdiff"), strict=True
-            ):
-                (line,) = axes.plot(counts, curve, marker=".", ms=3, label=f"{scale.window:g} s")
-                axes.set(xlabel="best frames used", ylabel=name)
-            grid[2].plot(counts, mismatched, ":", color=line.get_color())
-        grid[0].legend(fontsize=7)
-        grid[2].set_title("dotted: runs of different people")
-
-
 def write_reliability(
     folder: Path, scales: Sequence[Timescale], regions: Regions
 ) -> list[dict[str, Any]]:
@@ -133,13 +110,8 @@ def write_reliability(
     profile = _profile(windows, *(np.transpose(list(own.values())) for own in means))
     write_columns(folder / "network_timescales.tsv", {"network": means[0], **profile})
     _write_network_icc(folder / "network_icc.tsv", scales, networks)
-    _draw_edges(folder / "edgewise_icc.png", _spread(scales), networks)
-    with panels(folder / "network_timescales.png", 2) as grid:
-        for axes, own, title in zip(grid, means, ("all edges", f"ICC > {GOOD_ICC}"), strict=True):
-            for name, curve in own.items():
-                axes.plot(windows, curve, marker=".", label=name)
-            axes.set(xlabel="window (s)", ylabel="nodal ICC strength", title=title)
-        grid[0].legend(fontsize=7)
+    figures.draw_edges(folder / "edgewise_icc.png", scales, networks)
+    figures.draw_networks(folder / "network_timescales.png", windows, means)
     peaks = zip(means[0], profile["peak_window"], strict=True)
     return [{"network": name, "peak_window": None if np.isnan(s) else s} for name, s in peaks]
 
@@ -165,17 +137,6 @@ def _write_network_icc(path: Path, scales: Sequence[Timescale], networks: Sequen
     write_table(path, ["window", "network", "other_network", "mean_icc"], rows)
 
 
-def _draw_edges(path: Path, scales: Sequence[Timescale], networks: Sequence[str]) -> None:
-    order = np.argsort([networks.index(name) for name in networks], kind="stable")
-    names, grouped = [networks[i] for i in order], np.ix_(order, order)
-    with panels(path, len(scales), rows=2, size=(4, 3.4)) as grid:
-        for top, bottom, scale in zip(grid, grid[len(scales) :], scales, strict=False):
-            icc = edge_matrix(scale.reliability.icc)[grouped]
-            title = f"{scale.window:g} s: ICC above {GOOD_ICC}"
-            show_matrix(top, np.where(icc > GOOD_ICC, icc, 0), title, names)
-            show_matrix(bottom, edge_matrix(scale.best_sd)[grouped], "SD of best frames", names)
-
-
 def write_topics(
     folder: Path, topics: Sequence[str], z: np.ndarray, windows: Sequence[float]
 ) -> list[str]:
@@ -190,13 +151,5 @@ def write_topics(
     write_columns(folder / "topics.tsv", columns)
     shown = order[np.isfinite(timescales[order])]
     names = [topics[i] for i in shown]
-    with panels(folder / "topics.png", size=(7.5, 1.8 + 0.2 * len(shown))) as (axes,):
-        axes.set(xlabel="window (s)", title=f"topics with z above {SIGNIFICANT_Z}")
-        if names:
-            image = axes.imshow(np.ma.masked_less(z[shown], SIGNIFICANT_Z), "YlOrRd", aspect="auto")
-            axes.figure.colorbar(image, ax=axes, label="z")
-            axes.set_yticks(range(len(names)), names, fontsize=7)
-            axes.set_xticks(
-                range(len(windows)), [f"{s:g}" for s in windows], rotation=90, fontsize=7
-            )
+    figures.draw_topics(folder / "topics.png", names, z[shown], windows)
     return names

@@ -1,1 +1,1 @@
-"""The figures of the connectome encoders."""
+"""The figures and pages of the connectome encoders."""

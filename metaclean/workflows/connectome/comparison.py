@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,13 @@ from metaclean.connectome import quality
 from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.estimators import edges, pearson
 from metaclean.connectome.matching import Features, Method
-from metaclean.connectome.pairing import all_pairs, repeated_rows, same_runs, usable_regions
+from metaclean.connectome.pairing import (
+    all_pairs,
+    chance_rate,
+    repeated_rows,
+    same_runs,
+    usable_regions,
+)
 from metaclean.connectome.quality import Change
 from metaclean.connectome.scoring import iself_and_iothers, score_cohort
 from metaclean.core.errors import InputError
@@ -23,19 +29,44 @@ from metaclean.io.connectome.outputs import output_folder, write_rows, write_sum
 from metaclean.io.connectome.regions import cohort_regions
 from metaclean.io.tables import column_key
 from metaclean.report.connectome import comparison as report
+from metaclean.report.connectome import comparison_page
 
 MOTION_COLUMN = "mean_fd"
 MIN_PEOPLE_FOR_MOTION = 10
 
-Measures = dict[str, tuple[Change, bool | None]]  # and whether higher is better
+
+class Measure(NamedTuple):
+    change: Change
+    higher_is_better: bool | None
+    chance: float | None
+
+
+Measures = dict[str, Measure]
 
 
 @with_options(CompareOptions)
 def compare_cleaning(options: CompareOptions) -> dict[str, Any]:
-    """Compare the same runs before and after cleaning, write to ``out``, and return the summary.
+    """Compare the same runs before and after cleaning, and write a page and tables to ``out``.
 
     Each is a table as for ``fingerprint``, or a ``bids`` output folder. Motion comes from a
     ``mean_fd`` column in either, and distance from the x, y and z of ``regions``.
+
+    Returns
+    -------
+    dict
+        What ``summary.json`` holds. Each of its ``measures`` has ``before``, ``after``, the 95%
+        interval of the change from ``low`` to ``high``, and a ``verdict``. ``chance`` gives their
+        chance levels, and ``skipped`` says what the other measures need.
+
+    Examples
+    --------
+    >>> import metaclean, tempfile
+    >>> folder = tempfile.mkdtemp()
+    >>> before = metaclean.example_cohort(f"{folder}/before", noise=2)
+    >>> after = metaclean.example_cohort(f"{folder}/after")
+    >>> summary = metaclean.compare_cleaning(before, after, f"{folder}/out")
+    >>> summary["measures"]["qcfc_median_absolute"]["verdict"]
+    'better'
     """
     before, after, regions = options.before, options.after, options.regions
     listed = same_runs([read_cohort(source, options.atlas) for source in (before, after)])
@@ -51,18 +82,20 @@ def compare_cleaning(options: CompareOptions) -> dict[str, Any]:
             raise InputError(after, "nothing can be compared", "; ".join(skipped.values()))
         results = {
             name: {**asdict(change), "verdict": change.verdict(higher_is_better)}
-            for name, (change, higher_is_better) in measures.items()
+            for name, (change, higher_is_better, _) in measures.items()
         }
         write_rows(
             folder / "comparison.tsv", [{"measure": name, **own} for name, own in results.items()]
         )
         summary = {
             "measures": results,
+            "chance": {name: own.chance for name, own in measures.items()},
             "skipped": skipped,
             "n_participants": len(cohorts[0].participants),
             "n_regions": len(cohorts[0].regions),
             "sources": {"before": str(before), "after": str(after)},
         }
+        comparison_page.write_page(folder, summary)
         summary = write_summary(folder, summary)
     for part, remedy in skipped.items():
         log.warning("skipped %s. %s", part, remedy)
@@ -70,6 +103,7 @@ def compare_cleaning(options: CompareOptions) -> dict[str, Any]:
         log.info(
             "%-32s %7.3f -> %7.3f  %s", name, own["before"], own["after"], own["verdict"] or ""
         )
+    log.info("See %s", Path(options.out, comparison_page.PAGE_NAME))
     return summary
 
 
@@ -105,7 +139,12 @@ def _identifiability(folder: Path, cohorts: Sequence[Cohort], skipped: dict[str,
             values.setdefault(f"{kind}_identification_rate", []).append(scores.rate_by_person)
             values.setdefault(f"{kind}_idiff", []).append(100 * (iself - iothers))
     report.write_participants(folder, people, values)
-    return {name: (quality.paired_change(*both), True) for name, both in values.items()}
+    return {
+        name: Measure(
+            quality.paired_change(*both), True, chance_rate(pairs) * name.endswith("rate")
+        )
+        for name, both in values.items()
+    }
 
 
 def _person_means(cohort: Cohort, rows: Sequence[Sequence[int]]) -> np.ndarray:
@@ -132,14 +171,17 @@ def _motion_and_distance(
         by_edge["qcfc"] = [quality.qc_fc(own, motion[known]) for own in (first, second)]
         change = quality.motion_change(first, second, motion[known], np.random.default_rng(seed))
         shares = (quality.significant_share(own, int(known.sum())) for own in by_edge["qcfc"])
-        measures["qcfc_median_absolute"] = change, False
-        measures["qcfc_significant_share"] = Change(*shares), None
+        measures["qcfc_median_absolute"] = Measure(
+            change, False, quality.chance_correlation(known.sum(), 0.5)
+        )
+        measures["qcfc_significant_share"] = Measure(Change(*shares), None, 0.05)
     else:
         skipped["motion"] = f"Give {MOTION_COLUMN} for {MIN_PEOPLE_FOR_MOTION} or more participants"
     if np.isfinite(distances).all():
         for name, both in by_edge.items():
             slopes = (quality.distance_dependence(own, distances) for own in both)
-            measures[f"{name}_distance_dependence"] = Change(*slopes), None
+            chance = 0.0 if name == "qcfc" else None
+            measures[f"{name}_distance_dependence"] = Measure(Change(*slopes), None, chance)
     else:
         skipped["distance"] = "Give --regions with the columns name, x, y and z"
     if measures:

@@ -26,17 +26,32 @@ from metaclean.io.connectome.neurosynth import read_neurosynth
 from metaclean.io.connectome.outputs import output_folder, write_summary
 from metaclean.io.connectome.regions import cohort_regions
 from metaclean.report.connectome import dynamic as report
+from metaclean.report.connectome import dynamic_page
 
 PAPER_WINDOWS = (7.2, 36.0, 72.0, 144.0, 288.0, 576.0)
 
 
 @with_options(DynamicOptions)
 def dynamic_fingerprint(options: DynamicOptions) -> dict[str, Any]:
-    """Run the sliding-window analysis, write it to ``out``, and return the summary.
+    """Score identification in sliding windows, and write a page and tables to ``out``.
 
     ``windows`` and ``step`` are in seconds. ``pairs`` names test and retest runs, such as
     ``[(1, 3), (2, 4)]``; by default the first half of the runs is tested against the second.
-    docs/dynamic-fingerprints.md describes the other options.
+
+    Returns
+    -------
+    dict
+        What ``summary.json`` holds: the scores ``by_window``, the ``best_window`` in seconds,
+        each network's peak in ``by_network``, and the settings.
+
+    Examples
+    --------
+    >>> import metaclean, tempfile
+    >>> folder = tempfile.mkdtemp()
+    >>> table = metaclean.example_cohort(f"{folder}/runs")
+    >>> summary = metaclean.dynamic_fingerprint(table, f"{folder}/out", windows=[60], step=30)
+    >>> summary["by_window"][0]["didiff"] > 10
+    True
     """
     step, permutations, seed = options.step, options.permutations, options.seed
     listed = read_cohort(options.table, options.atlas)
@@ -73,8 +88,10 @@ def dynamic_fingerprint(options: DynamicOptions) -> dict[str, Any]:
         }
         if volume:
             summary |= _write_maps(folder, scales, volume, in_atlas, literature)
+        dynamic_page.write_page(folder, summary)
         summary = write_summary(folder, summary)
-    log.info("dIdiff is highest with %g s windows", summary["best_window"])
+    page = Path(options.out, dynamic_page.PAGE_NAME)
+    log.info("dIdiff is highest with %g s windows. See %s", summary["best_window"], page)
     return summary
 
 

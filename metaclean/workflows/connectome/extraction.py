@@ -42,12 +42,27 @@ from metaclean.io.timing import TR_REMEDY
 
 @with_options(ConnectomeOptions)
 def extract_connectome(options: ConnectomeOptions) -> ConnectomeFiles:
-    """Write the time series, coverage and matrix of a NIfTI or CIFTI run into the folder ``out``.
+    """Write one run's region time series, connectivity matrix and page into the folder ``out``.
 
     ``bold``, ``atlas`` and ``mask`` are paths or nibabel images; ``atlas`` may also be a name such
     as ``schaefer400``, and without one the nodes are the run's signal components. Dummy scans and
     censored volumes are left out. The files take XCP-D's names, after the BIDS entities of
-    ``bold``. docs/connectomes.md describes the other options.
+    ``bold``.
+
+    Returns
+    -------
+    ConnectomeFiles
+        The paths ``timeseries_file``, ``record_file``, ``matrix_file``, ``coverage_file`` and
+        ``nodes_file``; and, with ``figure``, ``figure_file`` and ``report_file``.
+
+    Examples
+    --------
+    >>> import metaclean, tempfile, nibabel as nib, numpy as np, pandas as pd
+    >>> bold = nib.Nifti1Image(np.random.default_rng(0).normal(size=(6, 6, 6, 50)), np.eye(4))
+    >>> atlas = nib.Nifti1Image(np.indices((6, 6, 6), "int16")[0] // 2 + 1, np.eye(4))
+    >>> files = metaclean.extract_connectome(bold, tempfile.mkdtemp(), atlas=atlas, figure=False)
+    >>> pd.read_table(files.matrix_file, index_col="Node").shape
+    (3, 3)
     """
     bold, out, kind = options.bold, Path(options.out), options.kind
     if is_path(bold) and not Path(bold).is_file():
@@ -84,10 +99,10 @@ def extract_connectome(options: ConnectomeOptions) -> ConnectomeFiles:
         coverage: dict[str, Any] = {"Node": found.regions.names, "coverage": found.coverage}
         write_columns(staged.coverage_file, coverage)
         if options.figure:
-            from metaclean.report.connectome.figures import draw_matrices
+            from metaclean.report.connectome.connectome_page import write_page
 
-            draw_matrices(staged.figure_file, found.regions, {f"{found.label}, {kind}": matrix})
-    log.info("Wrote %s", files.matrix_file)
+            write_page(staged, found.regions, series, matrix, found.coverage, sidecar)
+    log.info("Wrote %s", files.report_file if options.figure else files.matrix_file)
     return files
 
 

@@ -17,6 +17,7 @@ from metaclean.core.options.declare import with_options
 from metaclean.core.runtime import limit_threads, log
 from metaclean.io.connectome.cohort import read_cohort
 from metaclean.io.connectome.outputs import output_folder, write_summary
+from metaclean.report.connectome import fingerprint_page
 from metaclean.report.connectome import fingerprints as report
 
 MAX_MATRIX_ENTRIES = 10**9  # runs x regions^2; their edges take 2 GB
@@ -24,11 +25,25 @@ MAX_MATRIX_ENTRIES = 10**9  # runs x regions^2; their edges take 2 GB
 
 @with_options(FingerprintOptions)
 def fingerprint(options: FingerprintOptions) -> dict[str, Any]:
-    """Identify people across runs, write tables and figures to ``out``, and return the summary.
+    """Identify people across runs by their connectomes, and write a page and tables to ``out``.
 
     ``table`` lists participant_id, run, path and tr, or is a ``bids`` output folder. Several
-    tables of the same runs, such as HbR and HbT, are combined. ``kind`` defaults to tangent,
-    or to pearson for geodesic matching. docs/fingerprints.md describes the other options.
+    tables of the same runs, such as HbR and HbT, are combined.
+
+    Returns
+    -------
+    dict
+        What ``summary.json`` holds: ``identification_rate`` from 0 to 1, its baselines
+        ``pearson_rate`` and ``chance_rate``, ``iself``, ``iothers``, ``idiff`` and the settings.
+
+    Examples
+    --------
+    >>> import metaclean, tempfile
+    >>> folder = tempfile.mkdtemp()
+    >>> table = metaclean.example_cohort(f"{folder}/runs")
+    >>> summary = metaclean.fingerprint(table, f"{folder}/scores")
+    >>> summary["identification_rate"], round(summary["chance_rate"], 2)
+    (1.0, 0.08)
     """
     match, model = options.match, options.model
     kind = options.kind or ("pearson" if match == "geodesic" else "tangent")
@@ -44,19 +59,30 @@ def fingerprint(options: FingerprintOptions) -> dict[str, Any]:
     people, pairs = cohorts[0].participants, pairing.all_pairs(cohorts[0])
     inputs = [model, *(file for cohort in listed for file in cohort.files)]
     with limit_threads(options.nthreads), output_folder(options.out, inputs) as folder:
-        features = Features(
-            [_features(cohort, method, model, options.device) for cohort in cohorts]
+        pearson_rate = (
+            _pearson_rate(cohorts, pairs)
+            if model or (kind, match) != ("pearson", "correlation")
+            else None
+        )
+        features, n_seen = (
+            _embedded(cohorts, model, options.device)
+            if model
+            else (_connectomes(cohorts, method), 0)
         )
         matcher = features.matcher(match)
         scores = score_cohort(features, matcher, pairs, people)
-        report.write_scores(folder, scores, pairs, people)
+        by_pair = report.write_scores(folder, scores, pairs, people)
+        report.draw_attempts(folder / "identifiability.png", scores, pairs, matcher, match)
+        rate = scores.overall.identification_rate
         summary = {
             **asdict(scores.overall),
-            "chance_rate": len(pairs) / sum(len(pair.people) for pair in pairs),
+            "chance_rate": pairing.chance_rate(pairs),
+            "pearson_rate": rate if pearson_rate is None else pearson_rate,
             "kind": "model" if model else method.kind,
             "match": match,
             "shrinkage": method.shrinkage if kind == "tangent" and not model else None,
             "model": model and str(model),
+            "n_runs_seen_in_training": n_seen,
             "window_seconds": options.window,
             "n_participants": len(people),
             "n_runs": len(rows),
@@ -68,21 +94,39 @@ def fingerprint(options: FingerprintOptions) -> dict[str, Any]:
         }
         if options.draws:
             summary["draws"] = _draw(folder, cohorts, method, matcher, counts, options)
+        fingerprint_page.write_page(folder, summary, by_pair)
         summary = write_summary(folder, summary)
-    rate, idiff = scores.overall.identification_rate, scores.overall.idiff
-    log.info("identified %.1f%% of %d people; Idiff %.1f", 100 * rate, len(people), idiff)
+    page = Path(options.out, fingerprint_page.PAGE_NAME)
+    message = "identified %.1f%% of %d people; Idiff %.1f. See %s"
+    log.info(message, 100 * rate, len(people), scores.overall.idiff, page)
     return summary
 
 
-def _features(cohort: Cohort, method: Method, model: StrPath | None, device: str) -> np.ndarray:
-    if len(cohort) * len(cohort.regions) ** 2 > MAX_MATRIX_ENTRIES:
-        cause = f"{len(cohort)} runs of {len(cohort.regions)} regions are over the size limit"
-        raise InputError(cohort.source, cause, "Keep runs x regions^2 under a billion")
-    if model:
-        from metaclean.io.encoders.models import embed_cohort
+def _pearson_rate(cohorts: Sequence[Cohort], pairs: Sequence[pairing.RunPair]) -> float:
+    """The baseline: plain connectomes, matched by correlation."""
+    features = _connectomes(cohorts, Method("pearson"))
+    scores = score_cohort(features, features.correlation, pairs, cohorts[0].participants)
+    return scores.overall.identification_rate
 
-        return np.asarray(embed_cohort(model, cohort, device=device), dtype=float)
-    return method.edges(cohort.series)
+
+def _connectomes(cohorts: Sequence[Cohort], method: Method) -> Features:
+    for cohort in cohorts:
+        if len(cohort) * len(cohort.regions) ** 2 > MAX_MATRIX_ENTRIES:
+            cause = f"{len(cohort)} runs of {len(cohort.regions)} regions are over the size limit"
+            raise InputError(cohort.source, cause, "Keep runs x regions^2 under a billion")
+    return Features([method.edges(cohort.series) for cohort in cohorts])
+
+
+def _embedded(cohorts: Sequence[Cohort], model: StrPath, device: str) -> tuple[Features, int]:
+    """The model's features, and how many of the runs are of people whom it was trained on."""
+    from metaclean.io.encoders.models import load_encoder
+
+    encoder = load_encoder(model, device)
+    features = Features([encoder.transform(cohort) for cohort in cohorts])
+    if n_seen := int(np.any([encoder.provenance_.has_seen(own) for own in cohorts], axis=0).sum()):
+        message = "%d of these %d runs are of people whom %s was trained on, which inflates scores"
+        log.warning(message, n_seen, len(cohorts[0]), model)
+    return features, n_seen
 
 
 def _excluded_regions(listed: Sequence[Cohort], used: Sequence[Cohort]) -> list[str]:
@@ -121,4 +165,8 @@ def _draw(
     blocks = [cohort.series for cohort in cohorts]
     by_regions = accuracy_by_regions(blocks, method, people, counts, draws, rng)
     fit = fit_saturation(np.array(counts), np.array([own.mean() for own in by_regions.values()]))
-    return {"count": draws, "seed": seed, **report.write_draws(folder, by_runs, by_regions, fit)}
+    return {
+        "count": draws,
+        "seed": seed,
+        **report.write_draws(folder, by_runs, by_regions, fit, 1 / len(people)),
+    }

@@ -47,7 +47,32 @@ def fnirs_connectome(options: FnirsOptions) -> FnirsFiles:
     """Write the HbO, HbR and HbT series and Pearson matrices of fNIRS runs into ``out``.
 
     ``source`` is a SNIRF file, or a table of them with the columns participant_id, run and path.
-    The files go into the folders ``hbo``, ``hbr`` and ``hbt``, which ``fingerprint`` reads.
+    It needs the ``fnirs`` extra.
+
+    Returns
+    -------
+    FnirsFiles
+        Under ``"hbo"``, ``"hbr"`` and ``"hbt"``: each run's files in ``runs``, and in ``folders``
+        the folder that holds them, which ``fingerprint`` reads.
+
+    Examples
+    --------
+    >>> import metaclean, tempfile
+    >>> folder = tempfile.mkdtemp()
+    >>> import h5py, numpy as np
+    >>> with h5py.File(f"{folder}/rest.snirf", "w") as file:  # 4 channels at 2 wavelengths
+    ...     nirs, optodes = file.create_group("nirs"), np.repeat([1, 2, 3, 4], 2)
+    ...     nirs.update({"metaDataTags/LengthUnit": "cm", "metaDataTags/TimeUnit": "s"})
+    ...     nirs["probe/wavelengths"], nirs["data1/time"] = [760, 850], [0, 0.25]
+    ...     nirs["probe/sourcePos2D"] = [[x, 0] for x in range(4)]
+    ...     nirs["probe/detectorPos2D"] = [[x, 3] for x in range(4)]
+    ...     nirs["data1/dataTimeSeries"] = np.random.default_rng(0).normal(1, 0.01, (800, 8))
+    ...     columns = nirs.create_group("data1/measurementLists")
+    ...     columns.update(sourceIndex=optodes, detectorIndex=optodes)
+    ...     columns.update(wavelengthIndex=[1, 2] * 4, dataType=[1] * 8)
+    >>> files = metaclean.fnirs_connectome(f"{folder}/rest.snirf", f"{folder}/out", figure=False)
+    >>> files.runs["hbo"][0].matrix_file.name
+    'rest_desc-hbo_stat-pearsoncorrelation_relmat.tsv'
     """
     source, out = Path(options.source), Path(options.out)
     with limit_threads(options.nthreads):

@@ -16,10 +16,10 @@ from metaclean.encoders.splits import check_class_sizes
 from metaclean.encoders.tuning import search
 from metaclean.encoders.varconet import VarCoNet
 from metaclean.io.atomic import refuse_overwrite
-from metaclean.io.connectome.outputs import output_folder, write_rows
+from metaclean.io.connectome.outputs import output_folder, write_rows, write_summary
 from metaclean.io.encoders.models import checkpoint_file, save_encoder
 from metaclean.io.encoders.phenotype import labelled_runs
-from metaclean.io.encoders.results import write_encoder_summary
+from metaclean.io.encoders.results import describe_job
 from metaclean.io.model_file import check_model_output
 from metaclean.report.encoders.figures import draw_trials
 from metaclean.workflows.encoders.inputs import chosen_encoder, read_runs
@@ -27,7 +27,25 @@ from metaclean.workflows.encoders.inputs import chosen_encoder, read_runs
 
 @with_options(FitOptions)
 def fit_encoder(options: FitOptions) -> Encoder:
-    """Train an encoder, or start from ``model``; fine-tune it if given a ``label``; save it."""
+    """Train a connectome encoder on a cohort's runs, and save it as ``out``.
+
+    With ``label`` it is then fine-tuned to predict that column, starting from ``model`` if given.
+
+    Returns
+    -------
+    VarCoNet or HFMCA
+        The fitted encoder.
+
+    Examples
+    --------
+    >>> import metaclean, tempfile
+    >>> folder = tempfile.mkdtemp()
+    >>> table = metaclean.example_cohort(f"{folder}/runs")
+    >>> model = f"{folder}/model.safetensors"
+    >>> encoder = metaclean.fit_encoder(table, model, steps=2)
+    >>> encoder.method
+    'varconet'
+    """
     if options.model and not options.label:
         raise InputError("--model", "a trained model can only be fine-tuned", "Add --label")
     encoder = chosen_encoder(options)
@@ -53,7 +71,26 @@ def fit_encoder(options: FitOptions) -> Encoder:
 
 @with_options(TuneOptions)
 def tune_encoder(options: TuneOptions) -> dict[str, Any]:
-    """Search the VarCoNet settings that are not given; write the trials and the best model."""
+    """Search the VarCoNet settings that are not given; write the trials and the best model.
+
+    It needs the ``tune`` extra.
+
+    Returns
+    -------
+    dict
+        What ``summary.json`` holds: the ``best`` trial, its ``settings``, and the
+        ``validation_people`` who chose it. Its objective is no test score.
+
+    Examples
+    --------
+    >>> import metaclean, tempfile
+    >>> folder = tempfile.mkdtemp()
+    >>> table = metaclean.example_cohort(f"{folder}/runs")
+    >>> fixed = {"steps": 1, "layers": 1, "heads": 1, "feedforward": 16, "batch_size": 8}
+    >>> summary = metaclean.tune_encoder(table, f"{folder}/tuned", trials=1, **fixed)
+    >>> len(summary["validation_people"])
+    4
+    """
     fixed, preset = options.overrides(), options.preset or "default"
     start = make_encoder("varconet", preset, seed=options.seed, device=options.device, **fixed)
     assert isinstance(start, VarCoNet)
@@ -64,4 +101,4 @@ def tune_encoder(options: TuneOptions) -> dict[str, Any]:
         draw_trials(folder / "trials.png", found.trials)
         save_encoder(found.encoder, folder / "model.safetensors")
         content = {"best": found.best_trial, "validation_people": found.validation_people}
-        return write_encoder_summary(folder, content, found.encoder, None, cohort)
+        return write_summary(folder, content | describe_job(found.encoder, None, cohort))
