@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 MISSING = frozenset({"", "n/a", "na", "nan", "#n/a"})
 _COMMA_NUMBER = re.compile(r"-?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
 
+@lru_cache(8192)
 def column_key(name: str) -> str:
     """The spelling under which columns are compared: ``Trans X`` is ``trans_x``."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
@@ -44,7 +46,7 @@ def doubtful_number(cells: Sequence[str]) -> str | None:
 def is_one_column(lines: Sequence[str]) -> bool | None:
     """Whether the commas in lines such as ``0,5`` are decimal marks; None if nothing shows it."""
     pairs = [line for line in lines if "," in line]
-    if not all(map(_COMMA_NUMBER.fullmatch, pairs)):
+    if not pairs or not all(map(_COMMA_NUMBER.fullmatch, pairs)):
         return False
     # No program writes a whole number as -0, as 05 or with an exponent.
     if len(pairs) < len(lines) or any(re.search(r"(?i)^-0,|,0\d|e", line) for line in pairs):

@@ -71,16 +71,23 @@ def read_confounds(source: Any, n_volumes: int | None = None, wanted: Sequence[s
 def read_regressors(source: Any, n_volumes: int, what: str = "confounds") -> np.ndarray:
     """Plain numbers as (volumes, columns), from text, FSL's design.mat, an array or a data frame.
 
-    Only the first row may be n/a, as in a derivative; it becomes 0.
+    Only the first row may be n/a, as in a derivative.
     """
     subject = source if is_path(source) else what
     values = as_matrix(source, what)
     require_rows(subject, len(values), n_volumes)
-    values[0, np.isnan(values[0])] = 0
+    _fill_first_row(values)
     if not np.isfinite(values).all():
         row = np.isfinite(values).all(axis=1).argmin() + 1
         raise InputError(subject, f"volume {row} has a missing value", "Correct that row")
     return values
+
+
+def _fill_first_row(values: np.ndarray) -> None:
+    """With 0, as for a difference; or with the next value in a signal that lies far from 0."""
+    for column in values.T if len(values) > 1 else ():
+        if np.isnan(column[0]):
+            column[0] = column[1] if abs(column[1:].mean()) > 20 * column[1:].std() else 0
 
 
 def require_rows(path: StrPath, n_rows: int, n_volumes: int) -> None:
@@ -94,12 +101,12 @@ def has_column(table: Table, name: str) -> bool:
 
 
 def confound_columns(table: Table, names: Sequence[str]) -> np.ndarray:
-    """The named columns as (volumes, names). Only the first row may be n/a; it becomes 0."""
+    """The named columns as (volumes, names). Only the first row may be n/a."""
     values = np.zeros((len(table), len(names)))
     for column, name in zip(values.T, names, strict=True):
         old_name = _OLD_NAMES.get(name, name)
         column[:] = table.numbers(old_name if old_name in table and name not in table else name)
-        column[:1] = np.where(np.isnan(column[:1]), 0, column[:1])
+        _fill_first_row(column[:, None])
         if not np.isfinite(column).all():
             cause = (
                 f"column {name} has no value on line {table.lines[np.isfinite(column).argmin()]}"

@@ -18,7 +18,7 @@ _UNKNOWN = {"unknown", "ignored"}  # tedana keeps what it ignores
 _TABLE_NOISE = {"noise", "rejected", "unclassified noise"}
 _CHECKSUM_TAG = re.compile(r"decomposition[-_ ]([0-9a-f]{16})", re.IGNORECASE)
 _UNSEEN_TAG = "unreviewed-{}"
-_LIST = re.compile(r"\[?[-+\d.,;| \t]*\]?[,;| \t]*")
+_LIST = re.compile(r"\[?(?:[-+\d.,;| \t]|(?<=\d)[eE])*\]?[,;| \t]*")
 _TABLE_HEADER = re.compile(
     r"^\W*(component|ic)\b.*\b(label|classification)\b|\b(label|classification)\b.*\bcomponent\b"
     r"|\bclassification\b(?s:.*)\b(accepted|rejected)\b",
@@ -118,7 +118,7 @@ def _list_numbers(path: Path, lines: list[str]) -> list[int]:
         raise InputError(path, "its list is cut short or given twice", "Give one list: [1, 4, 9]")
     cells = re.findall(r"[^\[\],;|\s]+", text)
     for cell in cells:
-        if not re.fullmatch(r"[-+]?\d{1,9}(\.0*)?", cell):
+        if not re.fullmatch(r"[-+]?\d{1,9}(\.\d*)?([eE]\+?0?\d)?", cell) or float(cell) % 1:
             raise InputError(
                 path, f"{cell!r} is not a component number", "List each one: [1, 2, 3]"
             )
@@ -226,7 +226,7 @@ def _from_table(table: Table, n_components: int, count_from: int | None = None) 
     cells = [str(n + 1) for n in range(n_components)] if column is None else table.text(column)
     numbers = _table_numbers(table.path, cells)
     is_ours, is_whole = "label" in table, len(table) >= n_components
-    if 0 in numbers and (is_whole or not is_ours):
+    if not numbers or (0 in numbers and (is_whole or not is_ours)):
         count_from = 0
     elif is_whole or (count_from is None and (is_ours or n_components in numbers)):
         count_from = 1

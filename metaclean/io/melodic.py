@@ -19,7 +19,8 @@ from metaclean.io.images import ImageFile, open_image, read_mask, write_image
 from metaclean.io.names import FEAT_ICA
 from metaclean.io.predictions import protect_edited_labels
 from metaclean.io.references import relocation
-from metaclean.io.tables import read_json, read_matrix, read_text
+from metaclean.io.tables import MAX_MATRIX_LINES, read_matrix, read_table
+from metaclean.io.text import names_like, read_json, read_lines, read_text
 from metaclean.io.timing import TR_REMEDY, Stated, choose_tr, stated_by
 
 FORMAT_VERSION = 2
@@ -51,13 +52,26 @@ def read_mixing(path: Path) -> np.ndarray:
     if path.name == "melodic_mix":
         _refuse_group(path.parent)
     with np.errstate(over="ignore"):
-        mixing = read_matrix(path)[0].astype(np.float32)
+        mixing = _component_columns(path).astype(np.float32)
     if mixing.shape[1] > MAX_COMPONENTS:
         cause = f"{mixing.shape[1]} components is over the limit of {MAX_COMPONENTS}"
         raise InputError(path, cause, "Decompose again with fewer")
-    if not np.isfinite(mixing).all() or not np.ptp(mixing, axis=0).all():
+    if not (len(mixing) and np.isfinite(mixing).all()) or not np.ptp(mixing, axis=0).all():
         raise InputError(path, "a time course is constant or has missing values", "Run ICA again")
     return mixing
+
+
+def _component_columns(path: Path) -> np.ndarray:
+    """Labels count columns, so none may be out of order, or be a column of row numbers."""
+    named = names_like(r"ica?_?\d{1,9}", read_lines(path, MAX_MATRIX_LINES))
+    if 1 < len(named) <= MAX_COMPONENTS:
+        table = read_table(path, named)
+        named.sort(key=lambda name: int(re.sub(r"\D", "", name)))
+        return np.column_stack([table.numbers(name) for name in named])
+    values = read_matrix(path)[0]
+    if len(values) > 3 and values[0, 0] in (0, 1) and (np.diff(values[:, 0]) == 1).all():
+        raise InputError(path, "its first column seems to number the rows", "Remove that column")
+    return values
 
 
 def _last_log(ica_dir: Path) -> str:

@@ -10,14 +10,16 @@ import numpy as np
 
 from metaclean.core.errors import InputError
 from metaclean.io.confounds import MOTION_COLUMNS, confound_columns, read_confounds, require_rows
-from metaclean.io.tables import MAX_MATRIX_LINES, as_matrix, is_path, read_matrix
-from metaclean.io.text import read_lines
+from metaclean.io.tables import MAX_MATRIX_LINES, as_matrix, frame_as_table, is_path, read_table
+from metaclean.io.text import names_like, read_lines
 
 # A head turns about a point some 50 mm away, so from one volume to the next its translations
 # are about 50 times its rotations in radians, and about equal to them in degrees.
 _DEGREES_BELOW, _RADIANS_ABOVE = 5, 12
 _STILL_STEP, _STILL_RANGE = 0.005, 0.1  # in degrees, less than any living head moves
-_ROTATION = re.compile(r"rot|roll|pitch|yaw|^r[_ ]?[xyz]\b", re.IGNORECASE)
+_UNIT = r"([_ ]?[(\[]?(mm|deg(rees)?|rad(ians)?)[)\]]?)?"
+_ROTATION = rf"((rot[ _-]?|r_?)[xyz]|roll|pitch|yaw){_UNIT}"
+_TRANSLATION = rf"((trans[ _-]?|[td]_?)?[xyz]|d[slp]){_UNIT}"
 _FSL, _SPM, _AFNI = [0, 1, 2, 3, 4, 5], [3, 4, 5, 0, 1, 2], [1, 2, 0, 4, 5, 3]
 
 
@@ -41,26 +43,43 @@ def read_motion(source: Any, n_volumes: int) -> np.ndarray:
 
 def open_motion(source: Any, n_volumes: int) -> Motion:
     """The name or the header says which columns are which, and the values must bear that out."""
-    path, names = Path(source if is_path(source) else "motion"), getattr(source, "columns", [])
-    top = read_lines(path, MAX_MATRIX_LINES)[:50] if is_path(source) else list(names)
-    if any(re.search(r"(?i)(^|\W)rot[ _-]?x\b", str(line)) for line in top):
+    path = Path(source if is_path(source) else "motion")
+    header = "\t".join(map(str, getattr(source, "columns", ())))
+    lines = read_lines(path, MAX_MATRIX_LINES) if is_path(source) else [header]
+    turns, shifts = (sorted(names_like(kind, lines)) for kind in (_ROTATION, _TRANSLATION))
+    if any(re.fullmatch(r"(?i)rot[ _-]?x", name) for name in turns):
         return Motion(confound_columns(read_confounds(source, n_volumes), MOTION_COLUMNS))
-    values, names = read_matrix(path) if is_path(source) else (as_matrix(source, "motion"), names)
-    _check(path, values, n_volumes)
-    in_degrees: bool | None
-    if values.shape[1] == 9:  # 3dvolreg -dfile: the volume's number, the motion, two RMS values
-        values, order, in_degrees = values[:, 1:7], _AFNI, True
+    if len(turns) == len(shifts) == 3:
+        table = (
+            read_table(path, turns + shifts)
+            if is_path(source)
+            else frame_as_table(source, "motion")
+        )
+        values, order = np.column_stack([table.numbers(name) for name in turns + shifts]), _FSL
+        _check(path, values, n_volumes)
+        if unit := re.search(r"deg|rad", turns[0].lower()):
+            return Motion(_in_radians(values) if unit[0] == "deg" else values)
+        in_degrees = _by_name(path, values)[1]
     else:
-        order, in_degrees = _convention(path, values, [] if names is None else list(names))
+        values = as_matrix(source, "motion")
+        _check(path, values, n_volumes)
+        if values.shape[1] == 9:  # 3dvolreg -dfile: the volume's number, motion, two RMS values
+            return Motion(_in_radians(values[:, 1:7][:, _AFNI]))
+        order, in_degrees = _by_name(path, values)
+        order, in_degrees = (order, in_degrees) if order else _by_values(values)
+    return _checked_units(path, values, order, in_degrees)
+
+
+def _checked_units(path: Path, values: np.ndarray, order: Any, in_degrees: bool | None) -> Motion:
     columns = values[:, order or _FSL]
     shown = _units_shown(columns)
-    if in_degrees is None and order and shown in ("degrees", "radians"):
+    if in_degrees is None:
         in_degrees = shown == "degrees"
 
     if order is None:
         cause = "its rotations seem to be in degrees, so nothing shows which columns they are"
     elif in_degrees and shown != "radians":
-        return Motion(np.hstack([np.radians(columns[:, :3]), columns[:, 3:]]))
+        return Motion(_in_radians(columns))
     elif not in_degrees and shown in ("radians", None):
         return Motion(columns)
     else:
@@ -68,14 +87,14 @@ def open_motion(source: Any, n_volumes: int) -> Motion:
         cause = f"beside its translations, its rotations are too {size}"
     remedy = (
         "Name it *.1D if it is degrees and then mm (AFNI), or Movement_Regressors.txt if mm and "
-        "then degrees (HCP); or head the columns rot_x to trans_z, if they are radians and mm"
+        "then degrees (HCP); or head each column, as rx_deg or rx_rad, and tx_mm"
     )
     return Motion(columns, InputError(path, cause, remedy))
 
 
 def _check(path: Path, values: np.ndarray, n_volumes: int) -> None:
     n_columns = values.shape[1]
-    is_dfile = n_columns == 9 and (np.diff(values[:, 0]) == 1).mean() > 0.5
+    is_dfile = n_columns == 9 and 2 * (np.diff(values[:, 0]) == 1).sum() >= len(values) - 1
     if n_columns not in (6, 12) and not is_dfile:
         remedy = "Give the 6 motion parameters (12 for HCP), or fMRIPrep's confounds table"
         raise InputError(path, f"has {n_columns} columns", remedy)
@@ -90,22 +109,21 @@ def _check(path: Path, values: np.ndarray, n_volumes: int) -> None:
             raise InputError(path, "its rows are affine matrices, not motion parameters", remedy)
 
 
-def _convention(path: Path, values: np.ndarray, names: list[Any]) -> tuple[Any, bool | None]:
+def _in_radians(columns: np.ndarray) -> np.ndarray:
+    return np.hstack([np.radians(columns[:, :3]), columns[:, 3:]])
+
+
+def _by_name(path: Path, values: np.ndarray) -> tuple[Any, bool | None]:
     """The order that puts rotations first, and whether they are degrees; None where unknown."""
-    name, is_rotation = path.name.lower(), [bool(_ROTATION.search(str(n))) for n in names[:6]]
-    order, in_degrees = None, None
+    name = path.name.lower()
     if name.endswith(".1d"):  # roll, pitch, yaw, then superior, left, posterior
-        order, in_degrees = _AFNI, True
-    elif name.startswith("movement_regressors"):
-        order, in_degrees = _SPM, True
-    elif name.startswith("rp_"):
-        order, in_degrees = _SPM, False
-    elif name.endswith(".par"):
-        order, in_degrees = _FSL, _is_from_hcp(path, values)
-    if sum(is_rotation) == 3 and not (order and is_rotation[order[0]]):
-        return np.argsort(np.logical_not(is_rotation), kind="stable").tolist(), in_degrees
-    if order:
-        return order, in_degrees
+        return _AFNI, True
+    if name.startswith(("rp_", "movement_regressors")):
+        return _SPM, not name.startswith("rp_")
+    return (_FSL, _is_from_hcp(path, values)) if name.endswith(".par") else (None, None)
+
+
+def _by_values(values: np.ndarray) -> tuple[Any, bool | None]:
     order = _FSL if _step(values[:, :3]) <= _step(values[:, 3:6]) else _SPM
     if _units_shown(values[:, order]) in ("radians", None):
         return order, False

@@ -10,8 +10,14 @@ from hypothesis import strategies as st
 
 from metaclean import InputError
 from metaclean.core.structures import Labels, mixing_checksum
-from metaclean.io.confounds import MOTION_COLUMNS, count_non_steady, read_confounds
+from metaclean.io.confounds import (
+    MOTION_COLUMNS,
+    confound_columns,
+    count_non_steady,
+    read_confounds,
+)
 from metaclean.io.labels import format_labels, read_labels
+from metaclean.io.melodic import read_mixing
 from metaclean.io.motion import open_motion, read_motion
 from metaclean.io.tables import read_json, read_matrix, read_table, read_text, write_table
 from tests.core.samples import write
@@ -75,7 +81,15 @@ def test_labels(text, saved, scratch):
 
 
 @pytest.mark.parametrize(
-    ("text", "noise"), [("", []), ("[]", []), ("3", [3]), ("[3]", [3]), ("[1,2,3,4]", [1, 2, 3, 4])]
+    ("text", "noise"),
+    [
+        ("", []),
+        ("[]", []),
+        ("3", [3]),
+        ("2.00e+00\n", [2]),
+        ("[3]", [3]),
+        ("[1,2,3,4]", [1, 2, 3, 4]),
+    ],
 )
 def test_lists_of_no_one_and_every_component(text, noise, scratch):
     assert read_labels(write(scratch, text), MIXING).noise_numbers == noise
@@ -153,18 +167,19 @@ def test_our_label_files_round_trip_through_fslpy(scratch, p_signal, tied):
         ("mcf.par", MOTION),
         ("rp_bold.txt", MOTION[:, [3, 4, 5, 0, 1, 2]]),
         ("renamed.txt", MOTION[:, [3, 4, 5, 0, 1, 2]]),
-        ("dfile.1D", AFNI),
+        ("dfile.1D", [["# roll pitch yaw dS dL dP"], *AFNI]),
         ("Movement_Regressors.txt", np.hstack([MOTION[:, 3:], np.degrees(MOTION[:, :3]), MOTION])),
         ("confounds.tsv", [["csf", *MOTION_COLUMNS], *(["n/a", *row] for row in MOTION)]),
         ("dfile.txt", np.column_stack([range(8), AFNI, np.ones((8, 2))])),
         ("twelve.txt", np.hstack([MOTION, MOTION / 2])),
         ("twelve.txt", np.hstack([HCP, HCP / 2])),
         ("headed.txt", [["x", "y", "z", "pitch", "roll", "yaw"], *HCP]),
+        ("units.par", [["rz_deg", "ry_deg", "rx_deg", "tz", "ty", "tx"], *HCP[:, ::-1]]),
         ("headed.par", [["tx", "ty", "tz", "rx", "ry", "rz"], *MOTION[:, [3, 4, 5, 0, 1, 2]]]),
     ],
     ids=[
         *("FSL", "SPM", "SPM renamed", "AFNI", "HCP", "fMRIPrep", "AFNI's nine"),
-        *("derivatives", "HCP renamed", "named, degrees", "named, radians"),
+        *("derivatives", "HCP renamed", "named, degrees", "stated units", "named, radians"),
     ],
 )
 def test_motion(name, rows, saved, tmp_path):
@@ -248,7 +263,13 @@ def test_row_numbers_from_pandas_or_r_are_not_a_column(names, scratch):
 
 @given(st.text('0123456789[],;.-e#" \t\n') | st.text(st.characters(codec="utf-8")))
 def test_any_text_is_read_or_refused_but_never_crashes(scratch, text):
-    readers = (read_matrix, read_json, read_confounds, lambda path: read_motion(path, 2))
+    readers = (
+        read_matrix,
+        read_mixing,
+        read_json,
+        read_confounds,
+        lambda path: read_motion(path, 2),
+    )
     for reader in (*readers, lambda path: read_labels(path, MIXING)):
         try:
             reader(write(scratch, text))
@@ -270,6 +291,18 @@ def test_text_is_the_same_in_every_encoding(scratch, text, encoding):
     assert read_text(scratch) == f"Précunéus {text}"
 
 
+def test_a_signal_without_its_first_value_gets_no_spike(scratch):
+    table = read_confounds(write(scratch, "csf\tdvars\nn/a\tn/a\n900\t1\n901\t2\n"))
+    assert confound_columns(table, ["csf", "dvars"])[0].tolist() == [900, 0]
+
+
+def test_mixing_columns_are_taken_by_their_names(scratch):
+    write(scratch, "time,ICA_10,ICA_09,note\n0,1.5,2.5,a\n2,3.5,4.5,b\n")
+    assert read_mixing(scratch).tolist() == [[2.5, 1.5], [4.5, 3.5]]
+    with pytest.raises(InputError, match="number the rows"):
+        read_mixing(write(scratch, as_text(np.column_stack([range(8), MOTION]))))
+
+
 def test_a_binary_file_is_refused(scratch):
     scratch.write_bytes(MOTION.astype("f4").tobytes() + bytes(4))
     with pytest.raises(InputError, match="Save it as UTF-8"):
@@ -285,6 +318,7 @@ def test_a_binary_file_is_refused(scratch):
         ("pulse\n12,5\n13,5\n", [[12.5], [13.5]], ["pulse"]),
         ("a,b\n12,5\n13,5\n", [[12, 5], [13, 5]], ["a", "b"]),
         ("0,0\n0,1\n1,0\n", [[0, 0], [0, 1], [1, 0]], None),
+        ("0.5,\n1.5,\n", [[0.5], [1.5]], None),
         ("0,5 1,5\n2,5 3,5\n", [[0.5, 1.5], [2.5, 3.5]], None),
         ("1\t2\t3\n.1\t.2\t.3\n.4\t.5\t.6\n", [[0.1, 0.2, 0.3], [0.4, 0.5, 0.6]], list("123")),
         (",0,1,2\n0,.1,.2,.3\n1,.4,.5,.6\n", [[0.1, 0.2, 0.3], [0.4, 0.5, 0.6]], list("012")),
