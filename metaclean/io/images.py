@@ -33,6 +33,7 @@ SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _MM_PER_UNIT = {"meter": 1e3, "micron": 1e-3}
 _AFNI_MILLISECONDS = 77001
 _BEST_GZIP_RATIO = 1100  # deflate cannot shrink anything further
+_WIDE_VOXELS, _BLANK_GZIP_RATIO = 10_000_000, 400
 _DAMAGE: tuple[Any, ...] = (
     *(ImageFileError, HeaderDataError, ImageDataError, zlib.error, isal_zlib.error),
     *(OSError, KeyError, OverflowError, ValueError),
@@ -277,9 +278,13 @@ def _check_size(path: Path, image: Any) -> None:
         limit = f"over the limit of {max_voxels:,} voxels by {MAX_VOLUMES:,} volumes"
         raise InputError(path, f"{claim}, {limit}", "Check the file, or crop it")
     if data := stored_path(image):
-        capacity = data.stat().st_size * (_BEST_GZIP_RATIO if _is_gzip(data) else 1)
-        if math.prod(shape) * proxy.dtype.itemsize > capacity:
+        ratio = math.prod(shape) * proxy.dtype.itemsize / max(1, data.stat().st_size)
+        if ratio > (_BEST_GZIP_RATIO if _is_gzip(data) else 1):
             raise EOFError
+        # Looking into a series this wide takes gigabytes, and its size shows that it is blank.
+        is_wide = max_voxels == MAX_VOXELS_IN_SERIES and math.prod(shape[:3]) > _WIDE_VOXELS
+        if is_wide and ratio > _BLANK_GZIP_RATIO:
+            raise InputError(path, f"{claim}, but it is next to empty", "Check the file")
 
 
 def _is_gzip(path: Path) -> bool:

@@ -63,7 +63,7 @@ def is_comment(line: str) -> bool:
 def names_like(pattern: str, lines: Sequence[str]) -> list[str]:
     """The whole cells that match, in the line near the top that has the most of them."""
     cell = re.compile(rf'(?<![^\s,;|"])(?:{pattern})(?![^\s,;|"])', re.IGNORECASE)
-    top = (line for line in lines[:50] if not is_comment(line))
+    top = (line for line in lines[:50] if not is_comment(line.lstrip('"')))
     return max(([match[0] for match in cell.finditer(line)] for line in top), key=len, default=[])
 
 

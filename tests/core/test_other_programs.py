@@ -65,11 +65,14 @@ def test_afni_and_freesurfer_runs(store, sample, tmp_path):
     )
 
 
-def test_a_series_too_large_to_be_a_run_is_refused_by_its_header(tmp_path):
+@pytest.mark.parametrize(("side", "cause"), [(400, "over the limit"), (250, "next to empty")])
+def test_a_small_gzip_of_a_huge_series_is_refused_by_its_header(side, cause, tmp_path):
     header = nib.Nifti1Header()
-    header.set_data_shape((400, 400, 400, 10))
-    (tmp_path / "x.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(10_000)))
-    with pytest.raises(metaclean.InputError, match="400x400x400x10, over the limit"):
+    header.set_data_shape((side, side, side, 10))
+    header.set_data_dtype("u1")
+    blank = gzip.compress(bytes(side**2 * 10)) * side
+    (tmp_path / "x.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(4)) + blank)
+    with pytest.raises(metaclean.InputError, match=cause):
         open_image(tmp_path / "x.nii.gz")
 
 
