@@ -34,7 +34,8 @@ from .workflows.group_report import report_group as report_group
 from .workflows.labelling import label as label
 from .workflows.reporting import write_report as write_report
 from .workflows.reviewing import apply_corrections as apply_corrections
-from .workflows.reviewing import review as review
+from .workflows.reviewing import apply_study as apply_study
+from .workflows.study.serving import review as review
 from .workflows.training import adapt as adapt
 from .workflows.training import evaluate as evaluate
 from .workflows.training import train as train

@@ -12,6 +12,7 @@ LABELS = "metaclean_labels.txt"
 LABELS_RECORD = "metaclean_labels.json"
 COMPONENTS = "metaclean_components.tsv"
 CORRECTIONS = "metaclean_corrections.txt"
+FOLDER_REPORT = "metaclean_report.html"
 FEAT_ICA = "filtered_func_data.ica"
 FIX_CLEANED = "filtered_func_data_clean.nii.gz"
 PREDICTIONS = (LABELS, COMPONENTS, LABELS_RECORD)

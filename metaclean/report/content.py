@@ -51,13 +51,29 @@ class RunReport:
     quality: Mapping[str, Any]
     record: Mapping[str, Any]
     notes: list[str] = field(default_factory=list)
+    title: str | None = None
+
+    @property
+    def seen(self) -> np.ndarray:
+        """The components that a person has looked at."""
+        corrected = self.labelled.corrected
+        return corrected.seen if corrected else np.zeros(len(self.labelled.labels), bool)
+
+    @property
+    def unchecked(self) -> list[str]:
+        """What could not be judged, so that no warning does not mean that all is well."""
+        gaps = {
+            "head motion, as no motion file was found": self.quality.get("mean_fd") is None,
+            "what cleaning does, as the BOLD images were not found": self.comparison is None,
+        }
+        return [text for text, applies in gaps.items() if applies]
 
     @property
     def warnings(self) -> list[str]:
         labelled = self.labelled
         found = [*self.notes, *labelled.warnings, *quality_warnings(self.cleaning, self.quality)]
-        n_doubtful, count = labelled.is_doubtful.sum(), len(labelled.labels)
-        if not labelled.corrected and n_doubtful > HIGH_DOUBTFUL_SHARE * count:
+        n_doubtful, count = (labelled.is_doubtful & ~self.seen).sum(), len(labelled.labels)
+        if n_doubtful > HIGH_DOUBTFUL_SHARE * count:
             found.append(f"the model doubts {n_doubtful} of the {count} components: review them")
         return found
 

@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 import torch
 
+from metaclean.classify.gradcam import GradCam
 from metaclean.classify.inputs import temporal_inputs
-from metaclean.classify.labelling import Labelled
+from metaclean.classify.model import Model
 from metaclean.classify.wavelets import MorletBank
 from metaclean.clean.quality import correlation
 from metaclean.clean.regressors import standardise
-from metaclean.core.structures import count_dummy_scans
+from metaclean.core.structures import Decomposition, count_dummy_scans
 from metaclean.report.packing import pack, pack_scaled, pooled
 
 FASTEST_SIGNAL_HZ = 0.1
 _TIME_BINS = 200
 
 
-def course_data(labelled: Labelled, jolts: np.ndarray | None) -> list[dict[str, Any]]:
+def course_data(decomposition: Decomposition, jolts: np.ndarray | None) -> list[dict[str, Any]]:
     """``jolts`` is FD or DVARS, against which each time course's steps are set."""
-    decomposition = labelled.decomposition
     courses = standardise(decomposition.steady_mixing.astype(float))
     power = np.abs(np.fft.rfft(courses, axis=0))[1:] ** 2
     is_fast = np.fft.rfftfreq(len(courses), decomposition.t_r)[1:] > FASTEST_SIGNAL_HZ
@@ -44,13 +44,14 @@ def wavelet_amplitudes(bank: MorletBank, series: np.ndarray) -> np.ndarray:
     return bank.power(mirrored[None])[0, :, : len(series)].sqrt().numpy()
 
 
-def wavelet_data(labelled: Labelled) -> tuple[list[float], list[dict[str, Any]]]:
+def wavelet_data(
+    decomposition: Decomposition, model: Model, gradcam: GradCam | None
+) -> tuple[list[float], list[dict[str, Any]]]:
     """The first member's frequencies that the TR can carry, and each component's image in them.
 
     Explained components also get their Grad-CAM over time, and over this image.
     """
-    decomposition, gradcam = labelled.decomposition, labelled.gradcam
-    bank = labelled.model.members[0].extractor.wavelets
+    bank = model.members[0].extractor.wavelets
     hz = bank.log_hz.detach().exp().numpy()
     shown = np.argsort(hz)[: max(2, np.count_nonzero(hz <= 0.5 / decomposition.t_r))]
     series = temporal_inputs(decomposition.steady_mixing, decomposition.t_r)[:, 0]

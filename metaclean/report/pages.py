@@ -10,15 +10,16 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from metaclean import __version__
+from metaclean.report.scripts import joined_script, joined_style
 
 _HERE = Path(__file__).parent
 
 
-def _figure(value: float | None, spec: str) -> str:
+def figure(value: float | None, spec: str) -> str:
     return "n/a" if value is None else format(value, spec).replace("-", "\N{MINUS SIGN}")
 
 
-def _sentence(text: str) -> str:
+def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:].rstrip('.')}."
 
 
@@ -31,23 +32,19 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": _figure, "sentence": _sentence}
+    environment.filters |= {"figure": figure, "sentence": sentence}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
 
 
 def render(page: str, scripts: Sequence[str], **values: Any) -> str:
     """The page's policy lets only these ``scripts`` run, and nothing load from elsewhere."""
-
-    def joined(names: Sequence[str]) -> str:
-        return "\n".join((_HERE / "static" / name).read_text(encoding="utf-8") for name in names)
-
-    script = joined([f"{name}.js" for name in scripts])
+    script = joined_script(*scripts)
     text = (
         _environment()
         .get_template(f"{page}.html")
         .render(
-            style=joined(["base.css", f"{page}.css"]),
+            style=joined_style("base") + joined_style(page),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             version=__version__,

@@ -1,96 +1,53 @@
 """One run's page."""
 
-import os
+import re
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from metaclean.classify.labelling import doubt
-from metaclean.clean.quality import variance_shares
-from metaclean.core.structures import Labels, count_dummy_scans
-from metaclean.io import names
-from metaclean.report.carpets import carpet_data
+from metaclean.core.structures import count_dummy_scans
 from metaclean.report.content import RunReport
-from metaclean.report.courses import FASTEST_SIGNAL_HZ, course_data, wavelet_data
-from metaclean.report.packing import listed
 from metaclean.report.pages import render
-from metaclean.report.volumes import View, anatomy_data, gradcam_volumes, map_data
+from metaclean.report.run_data import run_data
 
-_SCRIPTS = ("data", "charts", "slices", "plots", "labels", "saving", "run")
-
-
-def label_words(labels: Labels) -> list[str]:
-    return np.select([labels.noise, labels.unknown], ["noise", "unknown"], "signal").tolist()
+_MAX_DOWNLOAD_STEM = 180
 
 
 def render_run(report: RunReport, server: Mapping[str, Any] | None = None) -> str:
     """``server`` is what a served page needs to save and re-apply."""
     labelled, cleaning = report.labelled, report.cleaning
     noise = cleaning.noise_numbers if cleaning else labelled.labels.noise_numbers
+    title = report.title or run_title(report.name, report.record.get("source"), report.ica_dir)
+    stem = re.sub(r"[^\w+-]+", "_", title, flags=re.ASCII).strip("_-")[:_MAX_DOWNLOAD_STEM]
     return render(
         "run",
-        _SCRIPTS,
+        ["run"],
         report=report,
+        title=title,
         n_components=len(labelled.labels),
         n_noise=len(noise),
-        n_doubtful=int(labelled.is_doubtful.sum()),
+        n_doubtful=int((labelled.is_doubtful & ~report.seen).sum()),
         n_corrected=int(labelled.is_corrected.sum()),
         facts=_facts(report),
         commands=_commands(report),
         server=server,
-        data={**_data(report), "server": server},
+        data={**run_data(report, bool(server)), "server": server, "fileStem": stem or "run"},
     )
 
 
-def _data(report: RunReport) -> dict[str, Any]:
-    labelled, comparison, cleaning = report.labelled, report.comparison, report.cleaning
-    decomposition, gradcam = labelled.decomposition, labelled.gradcam
-    view, (hz, wavelets) = View(decomposition.mask), wavelet_data(labelled)
-    # Without a motion file, DVARS is the best sign of when the head moved.
-    jolts = comparison.before.dvars if comparison and report.fd is None else report.fd
-
-    parts = map_data(view, decomposition.maps), course_data(labelled, jolts), wavelets
-    components = [a | b | c | d for a, b, c, d in zip(_opinions(report), *parts, strict=True)]
-    if gradcam:
-        volumes = gradcam_volumes(view, decomposition, gradcam)
-        for row, volume in zip(gradcam.rows, volumes, strict=True):
-            components[row]["mapCam"] = volume
-    return {
-        "checksum": decomposition.checksum,
-        "correctionsName": names.CORRECTIONS,
-        "tr": decomposition.t_r,
-        "volumes": len(decomposition.mixing),
-        "dummyScans": count_dummy_scans(decomposition.mixing),
-        "threshold": labelled.details["threshold"] / 100,
-        "fastHz": FASTEST_SIGNAL_HZ,
-        "waveletHz": hz,
-        "anatomy": anatomy_data(view, decomposition.mean),
-        "components": components,
-        "applied": cleaning.noise_numbers if cleaning and not cleaning.is_preview else None,
-        "fd": None if report.fd is None else listed(report.fd),
-        "dvars": comparison and [listed(q.dvars) for q in (comparison.before, comparison.after)],
-        "carpets": comparison and carpet_data(decomposition, comparison),
-    }
-
-
-def _opinions(report: RunReport) -> list[dict[str, Any]]:
-    labelled, shares = report.labelled, [None] * len(report.labelled.labels)
-    if report.comparison:
-        fitted, (before, _) = report.comparison.fitted, report.comparison.series
-        shares = variance_shares(labelled.decomposition.mixing[fitted], before[fitted]).tolist()
-    columns: dict[str, Any] = {
-        "number": range(1, len(shares) + 1),
-        "label": label_words(labelled.labels),
-        "predicted": label_words(labelled.predicted),
-        "p": labelled.p_signal.tolist(),
-        "doubt": doubt(labelled.p_signal).tolist(),
-        "isDoubtful": labelled.is_doubtful.tolist(),
-        "votes": [listed(votes) for votes in labelled.votes],
-        "variance": shares,
-    }
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+def run_title(name: str, *paths: Any) -> str:
+    """A name such as "rest" gets the folders that tell whose it is, from the first such path."""
+    if "sub-" in name:
+        return name
+    folders = [
+        [part for part in Path(own).parent.parts[1:] if part != name] for own in paths if own
+    ]
+    for parts in folders:
+        if found := [part for part in parts if part.startswith(("sub-", "ses-"))]:
+            return "/".join([*found, name])
+    numbered = (part for parts in folders for part in parts[:-4:-1] if re.search(r"\d", part))
+    return "/".join([*(list(numbered)[:1] or folders[0][-1:]), name])
 
 
 def _facts(report: RunReport) -> dict[str, str]:
@@ -120,7 +77,8 @@ def _facts(report: RunReport) -> dict[str, str]:
 
 
 def _commands(report: RunReport) -> dict[str, str]:
-    folder = shlex.quote(os.fspath(report.ica_dir))
-    apply = f"metaclean review {folder} --apply --labels {names.CORRECTIONS}"
-    clean = f"metaclean clean BOLD --ica {folder} --labels {names.CORRECTIONS} -o OUT.nii.gz"
+    """The page's script ends the first with the name of each download."""
+    folder = shlex.quote(str(report.ica_dir))
+    apply = f"metaclean review {folder} --apply --labels"
+    clean = f"metaclean clean BOLD --ica {folder} -o OUT.nii.gz --labels"
     return {"apply": apply if report.record else clean, "review": f"metaclean review {folder}"}

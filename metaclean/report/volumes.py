@@ -12,7 +12,7 @@ from metaclean.core.structures import Decomposition, Mask
 from metaclean.report.packing import pack, pack_scaled
 
 LOWEST_Z = 2.0  # weaker values are left out, which keeps the file small
-MAX_VIEW_VOXELS = 400_000
+MAX_FILE_VOXELS, MAX_SERVED_VOXELS = 400_000, 3_000_000  # a larger mask is thinned
 _Z_STEP = 0.25
 _GRADCAM_MM = 6.0
 
@@ -23,10 +23,10 @@ class View:
     ``slots`` holds each voxel's place in a masked array, or -1 outside the mask.
     """
 
-    def __init__(self, mask: Mask) -> None:
+    def __init__(self, mask: Mask, most_voxels: int = MAX_FILE_VOXELS) -> None:
         orientation = io_orientation(mask.grid.affine)
         slots = apply_orientation(mask.place(np.arange(len(mask)) + 1), orientation) - 1
-        stride = math.ceil((len(mask) / MAX_VIEW_VOXELS) ** (1 / 3))
+        stride = math.ceil((len(mask) / most_voxels) ** (1 / 3))
         box = tuple(slice(at.min(), at.max() + 1, stride) for at in np.nonzero(slots >= 0))
         to_canonical = np.diag([stride, stride, stride, 1])
         to_canonical[:3, 3] = [side.start for side in box]

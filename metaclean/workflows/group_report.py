@@ -2,20 +2,22 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from metaclean.core.errors import InputError, StrPath
 from metaclean.io.atomic import staged_files, write_text
 from metaclean.io.names import RunFiles, run_name
-from metaclean.io.record import read_record
 from metaclean.io.tables import write_table
+from metaclean.layouts.study import name_places
 from metaclean.report import group
 from metaclean.report.pages import render
+from metaclean.workflows.run_states import StudyRun, read_places, with_unfinished
 
-TABLE_NAME, PAGE_NAME = "group_desc-metaclean_qc.tsv", "group_desc-metaclean_qc.html"
+GROUP_STEM = "group_desc-metaclean_qc"
 
 
 @dataclass(frozen=True)
@@ -32,55 +34,62 @@ def report_group(
     records: Iterable[StrPath], out: StrPath, failures: Mapping[str, str] | None = None
 ) -> GroupResult:
     """Compare the runs whose JSON ``records`` are given. ``failures`` maps names to causes."""
-    out, failures = Path(out), dict(failures or {})
-    files, runs = [], []
-    for path in sorted(map(Path, records)):
-        name = run_name(path.stem)
-        try:
-            runs.append(group.summarise_run(name, read_record(path).content))
-            files.append(RunFiles(path.parent, name))
-        except InputError as error:
-            failures[name] = str(error)
-    if not runs and not failures:
-        raise InputError(out, "there are no cleaned runs to compare", "Clean some runs first")
+    paths = {
+        RunFiles(path.parent, run_name(path.stem)).ica_dir: path
+        for path in (Path(own).absolute() for own in records)
+    }
+    places = [place.with_record(paths[place.ica_dir]) for place in name_places(list(paths))]
+    runs = with_unfinished(read_places(places), failures or {})
+    return write_group(runs, Path(out) / f"{GROUP_STEM}.html")
 
-    outliers, chosen = group.find_outliers(runs), group.worth_labelling(runs)
-    priority = {index: rank for rank, index in enumerate(chosen, start=1)}
-    folders = [files[index].ica_dir for index in chosen]
-    header = ["run", *(column.name for column in group.COLUMNS), "outlier_in", "label_priority"]
-    rows = [
-        [
-            run.name,
-            *run.values.values(),
-            ", ".join(outlying) or None,
-            priority.get(index),
-            "; ".join(run.warnings) or None,
-        ]
-        for index, (run, outlying) in enumerate(zip(runs, outliers, strict=True))
-    ]
-    rows += [
-        [name, *[None] * (len(header) - 1), f"failed: {why}"] for name, why in failures.items()
-    ]
-    page = render(
+
+def write_group(runs: Sequence[StudyRun], page_file: Path) -> GroupResult:
+    """The table goes beside the page, under the same name."""
+    out, table_file = page_file.parent, page_file.with_suffix(".tsv")
+    if not runs:
+        raise InputError(out, "there are no cleaned runs to compare", "Clean some runs first")
+    summaries = [run.summary for run in runs]
+    outliers, chosen = group.find_outliers(summaries), group.worth_labelling(summaries)
+    with staged_files(out) as staging:
+        write_table(staging / table_file.name, *group.table_of(summaries))
+        write_text(staging / page_file.name, render_group(runs, out, table_name=table_file.name))
+    names = [run.name for run, outlying in zip(summaries, outliers, strict=True) if outlying]
+    return GroupResult(table_file, page_file, names, [runs[index].ica_dir for index in chosen])
+
+
+def render_group(
+    runs: Sequence[StudyRun], root: Path, is_served: bool = False, table_name: str | None = None
+) -> str:
+    """A page in the folder ``root``, or one that is served and can act on the runs."""
+    summaries = [run.summary for run in runs]
+    rows: list[dict[str, Any]] = group.page_rows(summaries)
+    for row, run in zip(rows, runs, strict=True):
+        row |= {"key": (key := run.key), "isUnapplied": run.is_unapplied and run.can_be_cleaned}
+        row["link"] = (f"run?run={key}" if run.marks else None) if is_served else _link(run, root)
+    folders = [own.ica_dir for own in runs if own.place]
+    reviewed = [own.ica_dir for own in runs if any(own.marks)]
+    commands = {}
+    if folders and not is_served:
+        commands["review"] = _command("review", os.path.commonpath(folders))
+        commands["adapt"] = reviewed and _command("adapt", "-o", "site.safetensors", *reviewed)  # type: ignore[assignment]
+    return render(
         "group",
         ["group"],
+        title=root.absolute().name,
         columns=group.COLUMNS,
-        runs=runs,
-        outliers=outliers,
-        links=[_link(run_files.report_file, out) for run_files in files],
-        failures=failures,
-        chosen=chosen,
-        folders=[shlex.quote(os.fspath(folder.absolute())) for folder in folders],
         rules={"z": group.OUTLIER_Z, "least_runs": group.MIN_RUNS_FOR_OUTLIERS},
-        table_name=TABLE_NAME,
+        is_served=is_served,
+        table_name=table_name,
+        commands=commands,
+        data={"key": StudyRun.key_of(root.absolute()), "rows": rows, "isServed": is_served},
     )
-    with staged_files(out) as staging:
-        write_table(staging / TABLE_NAME, [*header, "warnings"], rows)
-        write_text(staging / PAGE_NAME, page)
-    names = [run.name for run, outlying in zip(runs, outliers, strict=True) if outlying]
-    return GroupResult(out / TABLE_NAME, out / PAGE_NAME, names, folders)
 
 
-def _link(page: Path, start: Path) -> str | None:
-    relative = Path(os.path.relpath(page, start)).as_posix()
-    return quote(os.fsencode(relative)) if page.is_file() else None
+def _command(*words: StrPath) -> str:
+    return shlex.join(["metaclean", *map(os.fspath, words)])
+
+
+def _link(run: StudyRun, start: Path) -> str | None:
+    if not run.place or not run.place.report_file.is_file():
+        return None
+    return quote(os.fsencode(Path(os.path.relpath(run.place.report_file, start)).as_posix()))

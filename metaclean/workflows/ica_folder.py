@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,28 +18,40 @@ from metaclean.core.structures import Labels, Mask, count_dummy_scans
 from metaclean.io import melodic, names
 from metaclean.io.applied_labels import personal_labels, saved_predictions
 from metaclean.io.bold import open_bold
-from metaclean.io.images import image_path
+from metaclean.io.images import check_image_name, image_path
 from metaclean.io.labels import read_labels
-from metaclean.io.record import Record, find_folder_record
+from metaclean.io.record import Record, find_folder_record, find_record
 from metaclean.io.references import locate
 from metaclean.io.tables import read_json
 from metaclean.layouts.feat import MOTION_FILE
 from metaclean.report.content import Cleaning, RunReport
 from metaclean.workflows.confounds import ConfoundSources
 from metaclean.workflows.labelling import load_classifier
+from metaclean.workflows.voxel_series import VoxelReader
 
 
 def _first(*given: Any) -> Any:
     return next((own for own in given if own is not None), None)
 
 
+def own_output_record(out: Path, checksum: str) -> Record | None:
+    """The record of ``out``, which may be replaced only if these components made it."""
+    check_image_name(out)
+    record = find_record(out) if out.is_file() else None
+    if out.exists() and not (record and record.content["decomposition"] == checksum):
+        cause = "it exists, and is not a cleaning with these components"
+        raise InputError(out, cause, "Choose another -o, or move that file away")
+    return record
+
+
 class IcaFolder:
     """Whatever is not given comes from the folder's records, or from the FEAT folder around it.
 
-    The network runs once, however many reports are asked for.
+    ``out`` is where it is cleaned if it has no record beside it. The network runs and the images
+    are read once, however many reports are asked for.
     """
 
-    def __init__(self, options: PageOptions) -> None:
+    def __init__(self, options: PageOptions, out: Path | None = None) -> None:
         self.options, self.labels = options, options.labels
         self.path = melodic.find_ica_dir(options.ica).absolute()
         self.files, feat = names.RunFiles.of_ica(self.path), names.feat_around(self.path)
@@ -49,7 +62,15 @@ class IcaFolder:
         t_r = options.tr or self._stored.get("tr")
         self.decomposition = melodic.read_decomposition(self.path, t_r)
 
-        record = self.record
+        self.record = record = find_folder_record(self.path, self.decomposition.checksum)
+        if out and record and record.content["pipeline"] in ("run", "bids"):
+            cause = f"this run is cleaned into {self.files.out_file}, as it was recorded"
+            raise InputError("-o", cause, "Leave -o out, or use metaclean clean")
+        if out:
+            self.record = own_output_record(out, self.decomposition.checksum)
+            record = self.record or record
+        cleaned = self.record and (out or self.record.path.with_suffix(".nii.gz"))
+        self.cleaned = cleaned if cleaned and cleaned.is_file() else None
         found = {
             name: record.find(name) if record else None
             for name in ("source", "motion", "model", "confounds_file")
@@ -57,6 +78,8 @@ class IcaFolder:
         decomposed = locate(melodic.read_ica_record(self.path).get("source"), self.path)
         in_feat = feat and melodic.find_image(feat, "filtered_func_data")
         self.bold = _first(options.bold, found["source"], in_feat, decomposed)
+        if out and self.bold is None:
+            raise InputError("-o", "the run to clean is not known", "Give it with --bold")
         feat_motion = feat / MOTION_FILE if feat and (feat / MOTION_FILE).is_file() else None
         motion = ConfoundSources(
             image_path(_first(self.bold, self.path)),
@@ -64,15 +87,14 @@ class IcaFolder:
             _first(options.motion, found["motion"], feat_motion),
             found["confounds_file"],
         ).motion_if_known()
-        self._fd = None if motion is None else framewise_displacement(motion)
+        self.fd = None if motion is None else framewise_displacement(motion)
 
-        self.is_relabelled = (options.model, options.head, options.threshold) != (None, None, None)
-        self._model = load_classifier(options.model or found["model"], options.head)
-        self._is_same_model = self._stored.get("model", {}).get("checksum") == self._model.checksum
+        self.model = load_classifier(options.model or found["model"], options.head)
+        self._is_same_model = self._stored.get("model", {}).get("checksum") == self.model.checksum
 
-    @property
-    def record(self) -> Record | None:
-        return find_folder_record(self.path, self.decomposition.checksum)
+    @cached_property
+    def voxels(self) -> VoxelReader:
+        return VoxelReader(self.decomposition.mask, self.bold, self.cleaned)
 
     def report(self) -> RunReport:
         """The folder as it is now."""
@@ -81,15 +103,14 @@ class IcaFolder:
         notes: list[str] = []
         labelled = self._with_saved_labels(notes)
         cleaning, comparison = Cleaning.from_record(content) if record else None, None
-        cleaned = record and record.path.with_suffix(".nii.gz")
-        if cleaned and self._before is not None and cleaned.is_file():
-            comparison = self._compared(self._read(cleaned))
+        if self.cleaned and self._before is not None:
+            comparison = self._recorded_comparison
         elif not record and self._before is not None:
             cleaning, comparison = self._preview(labelled.labels)
-        quality = quality_figures(comparison, self._fd, self._fitted)
+        quality = quality_figures(comparison, self.fd, self._fitted)
         quality |= {k: v for k, v in content.get("quality", {}).items() if v is not None}
         return RunReport(
-            self.name, self.path, labelled, cleaning, comparison, self._fd, quality, content, notes
+            self.name, self.path, labelled, cleaning, comparison, self.fd, quality, content, notes
         )
 
     @cached_property
@@ -97,7 +118,7 @@ class IcaFolder:
         options = self.options
         head = options.head or (self._stored["model"]["head"] if self._is_same_model else None)
         threshold = _first(options.threshold, self._stored.get("threshold"))
-        return classify(self.decomposition, self._model, head, threshold, options.gradcam)
+        return classify(self.decomposition, self.model, head, threshold, options.gradcam)
 
     def _with_saved_labels(self, notes: list[str]) -> Labelled:
         """A person's labels win; then the saved predictions, since those are what cleaning uses."""
@@ -107,7 +128,7 @@ class IcaFolder:
         )
         corrected = None if personal is None else read_labels(personal, mixing)
         labelled = replace(self._classified, corrected=corrected)
-        if self._saved_file and not self.is_relabelled:
+        if self._saved_file and not self.options.is_relabelled:
             saved = replace(read_labels(self._saved_file, mixing), p_signal=labelled.p_signal)
             own = label_warnings(labelled.predicted)
             others = [text for text in labelled.details["warnings"] if text not in own]
@@ -139,6 +160,10 @@ class IcaFolder:
             log.warning("Leaving the run out of the report. %s", error)
             return None
 
+    @cached_property
+    def _recorded_comparison(self) -> Comparison:
+        return self._compared(self._read(self.cleaned))
+
     def _read(self, source: Any) -> np.ndarray:
         image = open_bold(source)
         if image.n_volumes != len(self._fitted) or not image.grid.matches(self._voxels.grid):
@@ -148,7 +173,7 @@ class IcaFolder:
 
     def _compared(self, after: np.ndarray) -> Comparison:
         assert self._before is not None
-        return compare(self._voxels, self._before, after, self._fitted, self._fd)
+        return compare(self._voxels, self._before, after, self._fitted, self.fd)
 
     def _preview(self, labels: Labels) -> tuple[Cleaning, Comparison]:
         assert self._before is not None

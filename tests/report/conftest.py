@@ -5,7 +5,9 @@ import pytest
 
 import metaclean
 from metaclean.core.options.review import ReviewOptions
-from metaclean.workflows.reviewing import review_server
+from metaclean.io.names import RunFiles
+from metaclean.workflows.study.serving import review_server
+from tests.report.browsers import launch
 from tests.report.samples import SETTINGS, write_bold
 
 
@@ -21,40 +23,62 @@ def first_run(tmp_path_factory):
 def files(first_run, tmp_path):
     """A copy of the outputs, as if they had been moved."""
     folder = shutil.copytree(first_run.files.folder, tmp_path / "moved")
-    return type(first_run.files)(folder, first_run.files.name)
+    return RunFiles(folder, first_run.files.name)
+
+
+@pytest.fixture(scope="session")
+def first_study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    for number in (1, 2, 3):
+        bold, motion = write_bold(folder / "raw" / f"sub-0{number}", "rest.nii.gz")
+        settings = {"dim": 6, "mode": "soft", "dummy_scans": number, "report": False}
+        metaclean.run(bold, folder / "out" / f"sub-0{number}", motion=motion, **settings)
+    return folder
 
 
 @pytest.fixture
-def serve():
+def study(first_study, tmp_path):
+    """Three people's runs, all named rest, under ``tmp_path / "out"``."""
+    shutil.copytree(first_study, tmp_path, dirs_exist_ok=True)
+    return [RunFiles(folder, "rest") for folder in sorted(tmp_path.glob("out/sub-*"))]
+
+
+@pytest.fixture
+def serve(tmp_path_factory, monkeypatch):
+    """Starts a server. Its ``stop()`` ends it early."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     servers = []
 
     def start(*arguments, **options):
-        servers.append(review_server(ReviewOptions(*arguments, **options)))
-        threading.Thread(target=servers[-1].serve_forever, args=[0.02], daemon=True).start()
-        return servers[-1]
+        servers.append(server := review_server(ReviewOptions(*arguments, **options)))
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        server.stop = lambda: (server.shutdown(), server.server_close())
+        return server
 
     yield start
     for server in servers:
-        server.shutdown()
-        server.server_close()
+        server.stop()
 
 
 @pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or pytest.skip("needs chromium on the PATH")
+def browsers():
+    """Each is started when it is first asked for, by name."""
+    started = {}
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+        yield lambda name: started.get(name) or started.setdefault(name, launch(playwright, name))
+        for browser in started.values():
+            browser.close()
 
 
 @pytest.fixture
-def page(browser):
+def page(browsers, request):
     """Fails the test if a script does, or if anything is fetched from another machine."""
-    page, faults = browser.new_page(viewport={"width": 1366, "height": 720}), []
-    local = ("file:", "data:", "blob:", "http://127.0.0.1:")
-    page.set_default_timeout(120_000)
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda sent: sent.url.startswith(local) or faults.append(sent.url))
-    yield page
-    page.close()
+    browser, faults = browsers(getattr(request, "param", "chromium")), []
+    context = browser.new_context(viewport={"width": 1366, "height": 720})
+    local = ("file:", "data:", "blob:", "http://127.0.0.1:", "http://localhost:")
+    context.set_default_timeout(90_000)
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.on("request", lambda sent: sent.url.startswith(local) or faults.append(sent.url))
+    yield context.new_page()
+    context.close()
     assert not faults

@@ -1,10 +1,17 @@
 import json
 import re
 from functools import cache
+from http.client import HTTPConnection
 
 import nibabel as nib
 import numpy as np
 
+from metaclean.core.structures import Labels, mixing_checksum
+from metaclean.io import names
+from metaclean.io.corrections import read_marks, save_changes
+from metaclean.io.labels import read_labels
+from metaclean.io.melodic import read_mixing
+from metaclean.io.predictions import read_predictions, write_predictions
 from metaclean.simulate.run import simulate_run
 from metaclean.workflows.demo import write_simulated
 
@@ -18,6 +25,7 @@ def simulation():
 
 
 def write_bold(folder, name):
+    folder.mkdir(parents=True, exist_ok=True)
     write_simulated(folder / name, simulation().run)
     steps = np.random.default_rng(0).normal(size=(80, 6)) * np.repeat([1e-4, 0.02], 3)
     np.savetxt(folder / "motion.par", steps.cumsum(axis=0))
@@ -40,5 +48,40 @@ def write_melodic(folder, n_components, x_step=-6.0):
     return folder
 
 
-def page_data(path):
-    return json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', path.read_text())[1])
+def page_data(page):
+    text = page if isinstance(page, str) else page.read_text()
+    return json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', text)[1])
+
+
+def saved_marks(ica_dir):
+    """The words that a person has given, by component number."""
+    mixing = read_mixing(ica_dir)
+    marks = read_marks(ica_dir, mixing.shape[1], mixing_checksum(mixing))
+    return {number: word for number, word in enumerate(marks, start=1) if word}
+
+
+def mark(ica_dir, words):
+    mixing, saved = read_mixing(ica_dir), saved_marks(ica_dir)
+    changes = [{"number": n, "from": saved.get(n), "to": word} for n, word in words.items()]
+    save_changes(ica_dir, changes, read_labels(ica_dir / names.LABELS, mixing), mixing)
+
+
+def set_probabilities(ica_dir, p_signal):
+    mixing = read_mixing(ica_dir)
+    details = read_predictions(ica_dir / names.LABELS, mixing)[1]
+    labels = Labels.from_probabilities(np.array(p_signal), details["threshold"])
+    write_predictions(ica_dir, ".", mixing_checksum(mixing), labels, details)
+
+
+def edit_record(path, **fields):
+    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+
+
+def ask(server, name, body=None, **headers):
+    """A name that starts with a slash is the whole path."""
+    connection = HTTPConnection(*server.server_address)
+    path = name if name.startswith("/") else f"/{server.token}/{name}"
+    text = None if body is None else json.dumps(body)
+    connection.request("GET" if body is None else "POST", path, text, headers)
+    with connection.getresponse() as response:
+        return response.status, response.read().decode()

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
@@ -11,10 +12,14 @@ import pytest
 
 import metaclean
 from metaclean.cli import main
+from metaclean.core.structures import Labels
 from metaclean.io import names
+from metaclean.io.labels import read_labels
+from metaclean.io.melodic import read_mixing
 from metaclean.io.tables import read_table
+from metaclean.report.run_page import run_title
 from tests.bids.trees import MNI, T1W, add_run
-from tests.report.samples import SETTINGS, page_data, write_melodic
+from tests.report.samples import SETTINGS, mark, page_data, write_melodic
 
 
 def test_recorded_tsnr_is_that_of_the_written_files(first_run):
@@ -63,7 +68,7 @@ def test_a_feat_folder_leads_to_its_run_motion_and_hand_labels(first_run, tmp_pa
     (feat / "hand_labels_noise.txt").write_text("[2]")
     data = page_data(metaclean.write_report(feat))
     assert data["carpets"] and data["fd"] and data["applied"] is None
-    assert [c["number"] for c in data["components"] if c["label"] == "noise"] == [2]
+    assert data["marks"] == ["signal", "noise"] + ["signal"] * 4
 
 
 def test_another_run_is_refused(first_run, tmp_path, capsys):
@@ -105,26 +110,6 @@ def test_corrections_of_another_decomposition_are_refused(files, tmp_path):
     assert not (files.ica_dir / names.CORRECTIONS).exists()
 
 
-def test_the_group_flags_outliers_and_spreads_labelling_over_people(first_run, tmp_path):
-    base = json.loads(first_run.files.record_file.read_text()) | {"unfamiliar": False}
-    paths = []
-    for index in range(8):
-        fd = 0.9 if index == 3 else 0.1 + index / 100
-        record = base | {"mean_doubt": index / 10, "reviewed": index == 0}
-        record["quality"] = base["quality"] | {"mean_fd": fd} if index != 5 else {}
-        paths.append(tmp_path / f"sub-{index // 2}_run-{index % 2}_desc-metaclean_bold.json")
-        paths[-1].write_text(json.dumps(record))
-    result = metaclean.report_group([*paths, tmp_path / "sub-9_bold.json"], tmp_path)
-    assert result.outliers == ["sub-1_run-1"]
-    first_four = ["sub-3_run-1", "sub-2_run-1", "sub-1_run-1", "sub-3_run-0"]
-    assert [folder.stem for folder in result.worth_labelling[:4]] == first_four
-    assert len(result.worth_labelling) == 7
-    table = read_table(result.table_file, ["run", "outlier_in"])
-    assert table.text("outlier_in")[3] == "mean_fd" and table.text("mean_fd")[5] == "n/a"
-    assert "moved a lot" in table.text("warnings")[3]
-    assert table.text("warnings")[8].startswith("failed")
-
-
 def test_corrections_reach_every_space_of_a_bids_run_and_its_group(tmp_path):
     add_run(tmp_path / "fmriprep", spaces=(T1W, MNI))
     command = ["bids", str(tmp_path / "fmriprep"), str(tmp_path / "out")]
@@ -141,3 +126,36 @@ def test_corrections_reach_every_space_of_a_bids_run_and_its_group(tmp_path):
     assert main([*command, "group"]) == 0
     table = read_table(tmp_path / "out" / "group_desc-metaclean_qc.tsv", ["outlier_in"])
     assert table.text("corrected_components") == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "title"),
+    [
+        ("rest", "/data/sub-01/ses-2/func/rest.nii.gz", "sub-01/ses-2/rest"),
+        ("rest", "/data/P07/func/rest.nii.gz", "P07/rest"),
+        ("rest", "/data/anna/rest.nii.gz", "anna/rest"),
+        ("sub-01_task-rest", "/data/sub-01/func/sub-01_task-rest_bold.nii.gz", "sub-01_task-rest"),
+    ],
+)
+def test_a_title_says_whose_run_it_is(name, source, title):
+    assert run_title(name, source, "/results/x.ica") == title
+
+
+def test_a_page_says_what_it_could_not_check(tmp_path):
+    text = metaclean.write_report(write_melodic(tmp_path / "x.ica", 3)).read_text()
+    assert "No warnings" not in text and "verdict fine" not in text
+    assert re.search("Not checked: head motion.*what cleaning does", text)
+
+
+def test_a_file_in_which_nothing_was_looked_at_is_no_review(files):
+    mixing = read_mixing(files.ica_dir)
+    labels = read_labels(files.labels_file, mixing)
+    record = metaclean.apply_corrections(files.ica_dir, replace(labels, unseen=np.ones(6, bool)))
+    assert not record["reviewed"] and "Looked at:" not in files.report_file.read_text()
+
+
+def test_a_partial_file_leaves_earlier_decisions_standing(files):
+    mark(files.ica_dir, {1: "noise", 2: "noise"})
+    later = Labels(np.zeros(6, bool), np.zeros(6, bool), unseen=np.arange(6) != 1)
+    record = metaclean.apply_corrections(files.ica_dir, later)
+    assert record["reviewed_labels"] == ["noise", "signal", None, None, None, None]

@@ -1,54 +1,105 @@
-// Sorting and filtering of the group's table, and a histogram over each column.
+// A study's table: its order and filters, which stay as they were left.
 
-const BINS = 12;
+import { byId, data, element } from "./dom.js";
+import { watchJobs } from "./jobs.js";
+import { counted } from "./numbers.js";
+import { recall, remember } from "./storage.js";
+import { drawHistogram, makeTableRow, stateClass } from "./table.js";
+
+const STATES = ["failed", "stale", "in progress", "saved, not applied", "not reviewed", "pending", "applied"];
+const FIRST_ROWS = 50; // drawn before the rest, so that a large study opens at once
+const { rows, key } = data;
 const headers = [...document.querySelectorAll("thead th")];
-const body = document.querySelector("tbody");
-const rows = [...body.rows];
-const [search, flagged] = ["search", "flagged"].map((id) => document.getElementById(id));
+const titles = headers.slice(2).map((header) => header.textContent.trim());
 const names = new Intl.Collator("en", { numeric: true });
+const view = {
+  column: 0,
+  direction: 1,
+  search: "",
+  state: null,
+  isFlagged: false,
+  isWorth: false,
+  scroll: 0,
+  ...recall(`view:${key}`),
+};
+const isFlagged = (row) =>
+  Boolean(row.outlying.length || row.warnings.length || ["failed", "stale"].includes(row.state));
+let drawing = 0;
 
-const valueAt = (row, column) => Number(row.cells[column].dataset.value);
-
-function sortBy(column, direction) {
-  headers.forEach((header) => header.removeAttribute("aria-sort"));
-  headers[column].setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
-  const compare = (first, second) => {
-    if (!column) return direction * names.compare(first.cells[0].textContent, second.cells[0].textContent);
-    const [a, b] = [valueAt(first, column), valueAt(second, column)];
-    return isNaN(a) - isNaN(b) || direction * (a - b); // missing values go last either way
-  };
-  body.append(...[...rows].sort(compare));
+function compare(first, second) {
+  if (view.isWorth) return first.rank - second.rank;
+  if (view.column === 0) return view.direction * names.compare(first.name, second.name);
+  const [a, b] = [first, second].map((row) =>
+    view.column === 1 ? STATES.indexOf(row.state) : row.values[view.column - 2],
+  );
+  return (a === null) - (b === null) || view.direction * (a - b); // missing values go last either way
 }
 
-function filter() {
-  const wanted = search.value.toLowerCase();
-  for (const row of rows) {
-    const isFlagged = valueAt(row, headers.length - 1) > 0;
-    row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted) || (flagged.checked && !isFlagged);
-  }
+function isShown(row) {
+  const text = `${row.name} ${row.state}`.toLowerCase();
+  const isFound = view.search
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => text.includes(word));
+  return (
+    isFound &&
+    (!view.state || row.state === view.state) &&
+    (!view.isFlagged || isFlagged(row)) &&
+    (!view.isWorth || row.rank)
+  );
 }
 
-function drawHistogram(svg, column) {
-  const known = rows.filter((row) => !isNaN(valueAt(row, column)));
-  const values = known.map((row) => valueAt(row, column));
-  const [low, high] = [Math.min(...values), Math.max(...values)];
-  const bins = Array.from({ length: BINS }, () => []);
-  known.forEach((row, i) => bins[Math.round(((BINS - 1) * (values[i] - low)) / (high - low || 1))].push(row));
-  const tallest = Math.max(...bins.map((bin) => bin.length));
-  bins.forEach((bin, i) => {
-    if (!bin.length) return;
-    const height = Math.max(2, (20 * bin.length) / tallest);
-    const bar = svg.appendChild(document.createElementNS(svg.namespaceURI, "path"));
-    bar.setAttribute("d", `M${5 * i} 20h4v-${height}h-4z`);
-    bar.classList.toggle("outlier", bin.some((row) => row.cells[column].matches(".outlier")));
+function bodyOf(row) {
+  row.body ??= makeTableRow(row, titles);
+  row.body.classList.toggle("last", row.key === recall(`last:${key}`));
+  return row.body;
+}
+
+function show(changes = {}) {
+  remember(`view:${key}`, Object.assign(view, changes));
+  const [shown, { scroll }] = [rows.filter(isShown).sort(compare), view];
+  remember(
+    `order:${key}`,
+    shown.filter((row) => row.link).map((row) => row.key),
+  );
+  headers.forEach((header, column) => {
+    if (column === view.column && !view.isWorth)
+      header.setAttribute("aria-sort", view.direction > 0 ? "ascending" : "descending");
+    else header.removeAttribute("aria-sort");
   });
+  for (const button of byId("states").children) button.setAttribute("aria-pressed", button.value === view.state);
+  [byId("flagged").checked, byId("worth").checked] = [view.isFlagged, view.isWorth];
+  byId("count").textContent =
+    `${shown.length < rows.length ? `${shown.length} of ` : ""}${counted(rows.length, "run")}`;
+
+  const nFirst = scroll ? shown.length : FIRST_ROWS;
+  byId("runs").replaceChildren(byId("runs").tHead, ...shown.slice(0, nFirst).map(bodyOf));
+  byId("scroll").scrollTop = scroll;
+  clearTimeout(drawing);
+  drawing = setTimeout(() => byId("runs").append(...shown.slice(nFirst).map(bodyOf)), 100);
 }
 
+for (const state of STATES) {
+  const count = rows.filter((row) => row.state === state).length;
+  const onclick = () => show({ state: view.state === state ? null : state, scroll: 0 });
+  const button = element(
+    "button",
+    { className: stateClass(state), value: state, onclick },
+    element("b", {}, `${count}`),
+    ` ${state}`,
+  );
+  if (count || view.state === state) byId("states").append(button);
+}
 headers.forEach((header, column) => {
-  const flipped = { ascending: -1, descending: 1 };
-  header.onclick = () => sortBy(column, flipped[header.getAttribute("aria-sort")] ?? (column ? -1 : 1));
-  const svg = header.querySelector("svg");
-  if (svg) drawHistogram(svg, column);
+  const direction = () => (column === view.column ? -view.direction : column < 2 ? 1 : -1);
+  header.onclick = () => show({ column, direction: direction(), isWorth: false, scroll: 0 });
+  if (column >= 2) drawHistogram(header.querySelector("svg"), rows, column - 2);
 });
-search.oninput = flagged.onchange = filter;
-sortBy(headers.length - 1, -1);
+byId("flagged-count").textContent = rows.filter(isFlagged).length;
+byId("search").value = view.search;
+byId("search").oninput = ({ target }) => show({ search: target.value, scroll: 0 });
+byId("flagged").onchange = ({ target }) => show({ isFlagged: target.checked, scroll: 0 });
+byId("worth").onchange = ({ target }) => show({ isWorth: target.checked, scroll: 0 });
+byId("scroll").onscroll = ({ target }) => remember(`view:${key}`, Object.assign(view, { scroll: target.scrollTop }));
+show();
+if (data.isServed) watchJobs();

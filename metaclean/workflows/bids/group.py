@@ -1,23 +1,26 @@
 """``metaclean bids ... group`` and ``--reports-only``: work on what has been cleaned."""
 
+import hashlib
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.runtime import log, progress
-from metaclean.io import names
-from metaclean.io.applied_labels import personal_labels
 from metaclean.io.names import SPACE_ENTITIES
-from metaclean.io.record import record_at
-from metaclean.io.stamps import file_stamp
 from metaclean.layouts.bids.dataset import METHODS_FILE, read_failures
-from metaclean.layouts.bids.discovery import find_root, func_folders
+from metaclean.layouts.bids.discovery import find_root
 from metaclean.layouts.bids.job import PIPELINE
 from metaclean.layouts.bids.selection import Selection
+from metaclean.layouts.study import find_places
+from metaclean.report.group import State
 from metaclean.report.methods import write_methods
+from metaclean.workflows.run_states import StudyRun, read_places, with_unfinished
 
 if TYPE_CHECKING:
     from metaclean.workflows.group_report import GroupResult
+
+_MAX_LABEL_LENGTH = 40
 
 
 def summarise_dataset(
@@ -26,55 +29,74 @@ def summarise_dataset(
     """Write the quality table and page, and the methods paragraph, over the runs in ``out``.
 
     Runs that failed are listed. So are those in fMRIPrep's folder ``source`` that have no result.
+    A ``selection`` of only some runs gets files of its own, and leaves the study's alone.
     """
-    from metaclean.workflows.group_report import report_group
+    from metaclean.workflows.group_report import GROUP_STEM, write_group
 
     out, selection = Path(out), selection or Selection()
-    records = _read_records(out, selection)
-    failures = {}
-    if source:
-        cleaned = {record["job"]["run"] for record in records.values()}
-        found = (run.name for run in selection.runs(find_root(source)))
-        failures = {name: "not cleaned yet." for name in found if name not in cleaned}
-    subjects = set(selection.subjects(out)) if selection.participants else None
-    for name, message in read_failures(out).items():
-        is_chosen = subjects is None or name.split("_")[0] in subjects
-        if is_chosen and selection.admits(name, ignoring=SPACE_ENTITIES):
-            failures[name] = message
-    for files, record in records.items():
-        applied = record["signature"]["inputs"][names.CORRECTIONS]
-        if applied != file_stamp(personal_labels(files.ica_dir)):
-            log.warning("%s: its corrections are not applied yet: run participant", files.name)
-    write_methods(out / METHODS_FILE, records.values(), with_results=True)
-    return report_group([files.record_file for files in records], out, failures=failures)
+    every, all_failures = _read_runs(out), read_failures(out)
+    runs = [run for run in every if _is_chosen(run.summary.name, selection, out)]
+    failures = {name: why for name, why in all_failures.items() if _is_chosen(name, selection, out)}
+    is_whole = len(runs) + len(failures) == len(every) + len(all_failures)
+    is_bids = not runs or any(_is_of_bids(run) for run in runs)
+    if not runs and not failures:
+        raise InputError(out, "holds no cleaned run", "Run the participant level first")
+    expected = None
+    if source and is_bids:
+        expected = {run.name for run in selection.runs(find_root(source))}
+    runs = sorted(with_unfinished(runs, failures, expected), key=lambda run: run.summary.name)
+
+    for run in runs:
+        if run.summary.state == State.STALE:
+            log.warning("%s: %s", run.summary.name, run.summary.cause)
+        elif run.record and run.is_unapplied:
+            log.warning(
+                "%s: its corrections are not applied yet: run participant", run.summary.name
+            )
+    records = [run.record.content for run in runs if run.record and run.summary.is_current]
+    if records and is_whole:
+        write_methods(out / METHODS_FILE, records, with_results=True)
+    stem = GROUP_STEM if is_whole else GROUP_STEM.replace("_", f"_{_label(selection)}_", 1)
+    return write_group(runs, out / f"{stem}.html")
 
 
 def rebuild_reports(out: StrPath, selection: Selection | None = None) -> dict[str, str]:
     """Write each cleaned run's page again. Returns the runs for which that failed, and why."""
     from metaclean.workflows.reporting import write_report
 
-    failures = {}
-    records = _read_records(Path(out), selection or Selection())
-    for files in progress(records, "Reports"):
+    out, selection = Path(out), selection or Selection()
+    runs = [run for run in _read_runs(out) if _is_chosen(run.summary.name, selection, out)]
+    failures = {run.bids_name: run.summary.cause for run in runs if not run.marks}
+    runs = [run for run in runs if run.marks and run.record]
+    if not runs and not failures:
+        raise InputError(out, "holds no cleaned run", "Run the participant level first")
+    for run in progress(runs, "Reports"):
         try:
-            write_report(files.ica_dir)
+            write_report(run.ica_dir)
         except (InputError, OSError) as error:
-            failures[records[files]["job"]["run"]] = str(error)
+            failures[run.bids_name] = str(error)
     return failures
 
 
-def _read_records(out: Path, selection: Selection) -> dict[names.RunFiles, dict[str, Any]]:
-    """One record for each decomposition."""
-    subjects = selection.subjects(out)
-    found = [
-        names.RunFiles(folder, ica_dir.stem)
-        for subject in subjects
-        for folder in func_folders(out, subject)
-        for ica_dir in sorted(folder.glob("sub-*.ica"))
-        if selection.admits(ica_dir.stem, ignoring=SPACE_ENTITIES)
-    ]
-    records = {files: own.content for files in found if (own := record_at(files.record_file))}
-    records = {files: own for files, own in records.items() if own.get("pipeline") == PIPELINE}
-    if not records:
-        raise InputError(out, "holds no cleaned run", "Run the participant level first")
-    return records
+def _read_runs(out: Path) -> list[StudyRun]:
+    return read_places(find_places([out])) if out.is_dir() else []
+
+
+def _is_of_bids(run: StudyRun) -> bool:
+    return run.record is not None and run.record.content["pipeline"] == PIPELINE
+
+
+def _is_chosen(name: str, selection: Selection, out: Path) -> bool:
+    if selection.participants and {*re.split("[_/]", name)}.isdisjoint(selection.subjects(out)):
+        return False
+    return selection.admits(name.replace("/", "_"), ignoring=SPACE_ENTITIES)
+
+
+def _label(selection: Selection) -> str:
+    """Such as ``sub-01+02_task-rest``."""
+    people = [own.removeprefix("sub-") for own in selection.participants]
+    rules = [("sub", people), *selection.rules] if people else selection.rules
+    text = "_".join(f"{key}-{'+'.join(map(str, values))}" for key, values in rules)
+    if len(text) <= _MAX_LABEL_LENGTH and re.fullmatch(r"[\w+-]+", text):
+        return text
+    return f"selection-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
