@@ -47,6 +47,13 @@ class Verdict:
         labels = self.labels
         return np.full(len(labels), np.nan) if labels.p_signal is None else labels.p_signal
 
+    def __post_init__(self) -> None:
+        """What nobody looked at takes today's model's label, not the one in the person's file."""
+        if (own := self.corrected) and (model := self.predicted):
+            noise = np.where(own.seen, own.noise, model.noise)
+            unknown = np.where(own.seen, own.unknown, model.unknown)
+            object.__setattr__(self, "corrected", Labels(noise, unknown, unseen=own.unseen))
+
     @property
     def is_doubtful(self) -> np.ndarray:
         low, high = DOUBTFUL_BETWEEN
