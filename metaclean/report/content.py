@@ -72,8 +72,8 @@ class RunReport:
     def warnings(self) -> list[str]:
         labelled = self.labelled
         found = [*self.notes, *labelled.warnings, *quality_warnings(self.cleaning, self.quality)]
-        n_doubtful, count = (labelled.is_doubtful & ~self.seen).sum(), len(labelled.labels)
-        if n_doubtful > HIGH_DOUBTFUL_SHARE * count:
+        n_doubtful, count = labelled.is_doubtful.sum(), len(labelled.labels)
+        if not labelled.corrected and n_doubtful > HIGH_DOUBTFUL_SHARE * count:
             found.append(f"the model doubts {n_doubtful} of the {count} components: review them")
         return found
 
