@@ -7,7 +7,7 @@ import numpy as np
 from metaclean.classify.labelling import doubt
 from metaclean.clean.quality import variance_shares
 from metaclean.core.structures import Decomposition, count_dummy_scans
-from metaclean.io.corrections import applied_marks
+from metaclean.io.corrections import Marks, applied_marks
 from metaclean.report.carpets import carpet_data
 from metaclean.report.content import RunReport
 from metaclean.report.courses import FASTEST_SIGNAL_HZ, course_data, wavelet_data
@@ -40,7 +40,8 @@ def run_data(report: RunReport, is_served: bool) -> dict[str, Any]:
         volumes = gradcam_volumes(view, decomposition, gradcam)
         for row, volume in zip(gradcam.rows, volumes, strict=True):
             components[row]["mapCam"] = volume
-    marks = labelled.corrected.marks if labelled.corrected else [None] * len(components)
+    marks: Marks = [None] * len(components)
+    marks = labelled.corrected.marks if labelled.corrected else marks
     is_cleaned = cleaning and not cleaning.is_preview
     return {
         **_scan_data(view, decomposition, hz, report.fd),

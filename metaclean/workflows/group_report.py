@@ -86,7 +86,7 @@ def render_group(
 
 
 def _command(*words: StrPath) -> str:
-    return shlex.join(["metaclean", *map(os.fspath, words)])
+    return shlex.join(["metaclean", *map(str, words)])
 
 
 def _link(run: StudyRun, start: Path) -> str | None:

@@ -74,7 +74,9 @@ def browsers():
 def page(browsers, request):
     """Fails the test if a script does, or if anything is fetched from another machine."""
     browser, faults = browsers(getattr(request, "param", "chromium")), []
-    context = browser.new_context(viewport={"width": 1366, "height": 720})
+    # Firefox cannot emulate these.
+    media = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
+    context = browser.new_context(viewport={"width": 1366, "height": 720}, **media)
     local = ("file:", "data:", "blob:", "http://127.0.0.1:", "http://localhost:")
     context.set_default_timeout(90_000)
     context.on("weberror", lambda error: faults.append(error.error))

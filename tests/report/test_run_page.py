@@ -151,7 +151,8 @@ def test_a_click_plots_that_voxel_of_the_real_images(page, first_run, files, ser
     open_review(page, serve(files.ica_dir).url if is_served else files.report_file.as_uri())
     page.evaluate(
         """() => { const { lineTo } = Path2D.prototype; window.heights = [];
-        Path2D.prototype.lineTo = function (x, y) { heights.push(y); lineTo.call(this, x, y); }; }"""
+        Path2D.prototype.lineTo = function (x, y) { heights.push(y); lineTo.call(this, x, y); };
+        }"""
     )
     page.click("#sides", position={"x": 120, "y": 80})
     note = page.wait_for_selector("#lower[aria-label$=' mm']").get_attribute("aria-label")

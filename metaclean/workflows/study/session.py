@@ -94,9 +94,10 @@ class StudySession:
             raise InputError(self.root, "this run is not in it any more", "Go back to all runs")
         with self._lock:
             if not (session := self._sessions.pop(key, None)):
-                keywords = self.options.keywords(PageOptions) | {"ica": place.ica_dir}
-                out = self.options.out and Path(self.options.out)
-                session = RunSession(place, PageOptions(**keywords), out or None)
+                keywords: dict[str, Any] = self.options.keywords(PageOptions)
+                keywords["ica"] = place.ica_dir
+                out = Path(self.options.out) if self.options.out else None
+                session = RunSession(place, PageOptions(**keywords), out)
             session.place, self._sessions[key] = place, session
             for idle in list(self._sessions.values())[:-_RUNS_IN_MEMORY]:
                 idle.close()
