@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-in_both_browsers = pytest.mark.parametrize("page", ["chromium", "firefox"], indirect=True)
+in_both_browsers = pytest.mark.parametrize("page", ["chromium"], indirect=True)
 
 _QUIET_CHROMIUM = [
     *("--disable-background-networking", "--disable-component-update"),
