@@ -26,7 +26,8 @@ def score_cohort(
 ) -> CohortScores:
     position = {person: index for index, person in enumerate(people)}
     total, count = np.zeros((2, len(people), len(people)))
-    found, by_pair, attempts = np.zeros(len(people)), [], []
+    found, by_pair = np.zeros(len(people)), []
+    attempts: list[np.ndarray] = []
     for pair in pairs:
         first, second = ([[row] for row in rows] for rows in (pair.first, pair.second))
         similarity = features.correlation.scores(first, pair.second)

@@ -41,6 +41,31 @@ def test_series_as_pandas_saves_them(tmp_path, cohort, columns, options, separat
     np.testing.assert_allclose(read_series(tmp_path / "run")[0], series)
 
 
+@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+@pytest.mark.parametrize(
+    ("above", "names", "has_clock"),
+    [
+        ("#1 V1|#2 V2|#3 MT", ["#1 V1", "#2 V2", "#3 MT"], False),
+        ("#1 V1|V2|MT\n%|%|%", ["#1 V1", "V2", "MT"], False),
+        ("V1|V2|MT\na.u.|a.u.|a.u.", ["V1", "V2", "MT"], False),
+        ("Our study\nTime (s)|V1|V2|MT\ns|%|%|%", ["V1", "V2", "MT"], True),
+        ("# made by hand\n# V1|V2|MT", ["V1", "V2", "MT"], False),
+        ("# three visual regions", None, True),
+        ("#2001|#2002|#2101", None, False),
+        ("z|z|z", None, False),
+    ],
+)
+def test_names_are_told_from_comments_units_and_time(
+    tmp_path, cohort, separator, above, names, has_clock
+):
+    series, header = cohort.series[0][:, :3], above.replace("|", separator)
+    values = np.column_stack([0.72 * np.arange(120), series]) if has_clock else series
+    np.savetxt(tmp_path / "run.txt", values, delimiter=separator, header=header, comments="")
+    found, found_names = read_series(tmp_path / "run.txt")
+    np.testing.assert_allclose(found, series)
+    assert found_names == names
+
+
 def test_whole_numbers_without_a_header_keep_their_first_row(tmp_path):
     series = np.array([[-3, 5, 9], [4, 1, 0], [2, 2, 7], [0, 8, 1]])
     np.savetxt(tmp_path / "run.tsv", series, fmt="%d", delimiter="\t")

@@ -1,28 +1,33 @@
 """One run's time-by-region file."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 from metaclean.connectome.cohort import MIN_FRAMES
 from metaclean.connectome.estimators import flat_regions
+from metaclean.core.cells import column_key, is_number
 from metaclean.core.errors import InputError
-from metaclean.io.tables import column_key, read_json, read_matrix, read_text
+from metaclean.io.tables import MAX_TITLE_ROWS, read_matrix
+from metaclean.io.text import is_comment, read_json, read_text
 
 MAX_REGIONS = 2000
 CENSORED = "CensoredTimePoints"
-_PLAIN_NAME = re.compile(r"(?!(?i:nan?|inf)$)\d*[A-Za-z]+(?<!\d[eE])[\w.-]*")
+_MIN_COUNTER_ROWS = 10
 _INDEX_NAMES = frozenset({"", "unnamed:_0", "index", "time", "frame", "volume"})
 
 
 def read_series(path: Path) -> tuple[np.ndarray, list[str] | None]:
     """Time x region values, zero where a region has no signal, and the regions' names if any."""
-    series, names = _read_plain_tsv(path) or read_matrix(path)
+    text = read_text(path)
+    series, names = _read_plain_tsv(text) or read_matrix(path)
     if names is None and _has_numbered_header(series):
         series, names = series[1:], ["" if np.isnan(code) else f"{code:.0f}" for code in series[0]]
-    if names and column_key(names[0]) in _INDEX_NAMES:
-        series, names = series[:, 1:], names[1:]
+    names = names or _commented_header(text, series.shape[1])
+    if (names and column_key(names[0]) in _INDEX_NAMES) or _counts_time(series[:, 0]):
+        series, names = series[:, 1:], names and names[1:]
     if names and len(set(names)) == 1:  # a row of units
         names = None
     missing = ~np.isfinite(series)
@@ -52,11 +57,11 @@ def read_censored(path: Path, n_rows: int) -> tuple[int, ...]:
     return tuple(points)
 
 
-def _read_plain_tsv(path: Path) -> tuple[np.ndarray, list[str] | None] | None:
+def _read_plain_tsv(text: str) -> tuple[np.ndarray, list[str] | None] | None:
     """The form that programs write, read ten times faster; None for any other."""
-    lines = read_text(path).replace("n/a", "nan").strip("\n").split("\n")
-    cells = lines[0].split("\t")
-    names = cells if all(map(_PLAIN_NAME.fullmatch, cells)) else None
+    lines = text.replace("n/a", "nan").strip("\n").split("\n")
+    cells = [cell.strip() for cell in lines[0].split("\t")]
+    names = None if any(is_number(cell) or cell[0] in '#"' for cell in cells) else cells
     if len(lines) <= MIN_FRAMES:
         return None
     try:
@@ -64,6 +69,19 @@ def _read_plain_tsv(path: Path) -> tuple[np.ndarray, list[str] | None] | None:
     except ValueError:
         return None
     return (series, names) if series.shape[1] == len(cells) else None
+
+
+def _commented_header(text: str, count: int) -> list[str] | None:
+    """NumPy writes its header as a comment. Words between spaces are taken for prose."""
+    comments = list(takewhile(is_comment, text.split("\n", MAX_TITLE_ROWS)[:-1]))
+    names = [name.strip() for name in re.split(r"[\t,;]", comments[-1][1:])] if comments else []
+    return names if len(set(names)) == len(names) == count and comments[-1][:2] == "# " else None
+
+
+def _counts_time(column: np.ndarray) -> bool:
+    """Row numbers or seconds, under any name: no region's signal rises in equal steps."""
+    steps = np.diff(column)
+    return len(column) >= _MIN_COUNTER_ROWS and bool(np.ptp(steps) < 0.02 * steps.mean())
 
 
 def _has_numbered_header(rows: np.ndarray) -> bool:

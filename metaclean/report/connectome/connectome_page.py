@@ -12,7 +12,7 @@ from metaclean.io.connectome.names import ConnectomeFiles
 from metaclean.io.connectome.series_file import CENSORED
 from metaclean.report.connectome.figures import (
     BLUE,
-    CHANCE,
+    DASHED,
     GREY,
     ORANGE,
     draw_matrices,
@@ -99,7 +99,7 @@ def _draw_checks(found: Structure, coverage: np.ndarray, least: float) -> bytes:
             shares = 100 * np.histogram(values.clip(-1, 1), bins)[0] / len(values)
             left.stairs(shares, bins, fill=True, color=colour, alpha=0.6, label=label)
         for side in (-1, 1):
-            left.axvline(side * found.threshold, **CHANCE | {"label": "limits of chance"})
+            left.axvline(side * found.threshold, label="limits of chance", **DASHED)
         left.set(xlabel="Pearson's r", ylabel="edges (%)")
         right.plot(np.arange(1, len(coverage) + 1), 100 * coverage, ".", color=BLUE)
         right.axhline(100 * least, color=ORANGE, linewidth=1, label="least coverage")

@@ -10,12 +10,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.rcsetup import cycler
 
 from metaclean.connectome.regions import NO_NETWORK, Regions
 
 DPI = 150
 BLUE, ORANGE, GREY = "#1668c4", "#c2500f", "#667085"
-CHANCE: dict[str, Any] = {"color": "0.2", "linestyle": "--", "linewidth": 1, "label": "chance"}
+DASHED: dict[str, Any] = {"color": "0.2", "linestyle": "--", "linewidth": 1}
+CHANCE: dict[str, Any] = {**DASHED, "label": "chance"}
 _OTHER_COLOURS = ("#12a35f", "#8e5bbf", "#d9a20a", "#17a5b8", "#d6569b", "#7a5230", "#1a2230")
 _MAX_TICKS = 24
 _STYLE: dict[Any, Any] = {
@@ -25,7 +27,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titlesize": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": mpl.cycler(color=[BLUE, ORANGE, GREY, *_OTHER_COLOURS]),
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREY, *_OTHER_COLOURS]),
     "legend.frameon": False,
 }
 

@@ -16,6 +16,7 @@ from metaclean.io.tables import write_table
 from metaclean.report.connectome.figures import (
     BLUE,
     CHANCE,
+    DASHED,
     ORANGE,
     colour_bar,
     legend_below,
@@ -67,7 +68,7 @@ def draw_attempts(
 ) -> None:
     """Both panels show the matcher's own scores, unaveraged: a mean over pairs hides the misses."""
     rate, unit, (own, rival) = scores.overall.identification_rate, _UNITS[match], scores.attempts
-    pair = pairs[np.argmin([abs(one.forward_rate - rate) for one in scores.by_pair])]
+    pair = pairs[int(np.argmin([abs(one.forward_rate - rate) for one in scores.by_pair]))]
     matrix = matcher.scores([[row] for row in pair.second], pair.first).T
     with panels(path, columns=2, size=(5.3, 4.3)) as (left, right):
         found = own > rival
@@ -76,7 +77,7 @@ def draw_attempts(
             (~found, "x", ORANGE, "missed"),
         ):
             left.plot(rival[chosen], own[chosen], marker, c=colour, ms=3.5, alpha=0.6, label=label)
-        left.axline((own.mean(),) * 2, slope=1, **CHANCE | {"label": "a tie"})
+        left.axline((own.mean(),) * 2, slope=1, label="a tie", **DASHED)
         left.set(xlabel=f"best other person ({unit})", ylabel=f"own person ({unit})")
         left.set_title(f"All {len(own):,} attempts: {rate:.1%} identified")
         missed = np.flatnonzero(~hits(matrix))
