@@ -13,6 +13,12 @@ NO_NETWORK = "other"
 _SCHAEFER_NAME = re.compile(r"(?:\d+Networks_)?[LR]H_([A-Za-z]+)_")
 
 
+def one_spelling(names: Sequence[str]) -> list[str]:
+    """``Sub-01`` and ``sub-01`` are one person, and ``Vis`` and ``vis`` one network."""
+    first: dict[str, str] = {}
+    return [first.setdefault(name.casefold(), name) for name in names]
+
+
 @dataclass(frozen=True)
 class Regions:
     names: list[str]
@@ -36,7 +42,7 @@ class Regions:
                 given if given.lower() not in MISSING else match[1] if match else NO_NETWORK
             )
         centres = np.full((len(names), 3), np.nan) if centres is None else centres
-        return cls(list(names), found, centres, str(source))
+        return cls(list(names), one_spelling(found), centres, str(source))
 
     def __len__(self) -> int:
         return len(self.names)

@@ -58,6 +58,8 @@ FSL_LABEL = '<label index="{}" x="1" y="2" z="3">{} </label>'
         (f"{SCHAEFER}_FSLMNI152_1mm", f"freeview_lut/{SCHAEFER}.txt", rows("{} {} 1 2 3 0\r\n")),
         ("aal", "aal.nii.txt", "# names\n" + rows("{} {} 2001\n")),
         ("mine", "mine.lut", rows("{} 0.47 0.07 0.5 {}\n")),
+        ("mine", "mine.txt", "Our regions\n" + rows('"{}";"{}"\n')),
+        ("mine", "mine.txt", TSV.replace(" ", "\N{NO-BREAK SPACE}")),
         ("mine", "mine.csv", TSV.replace("\t", ",")),
         ("HO/ho-thr50-2mm", "H.xml", xml("Probabilistic", "HO/ho-thr25-2mm", rows(FSL_LABEL, 0))),
         ("JHU/jhu-1mm", "J.xml", xml("Label", "JHU/jhu-1mm", rows(FSL_LABEL))),

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from metaclean.connectome.pairing import some
+from metaclean.connectome.regions import one_spelling
 from metaclean.core.cells import MISSING, column_key
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.runtime import log
@@ -54,7 +55,7 @@ def list_table(path: StrPath, needs_tr: bool = True) -> Listing:
     if not 0 < len(table) <= MAX_RUNS:
         raise InputError(path, f"lists {len(table)} runs", f"List 1 to {MAX_RUNS:,}")
     people, runs, files = (_filled(table, name) for name in _RUN_COLUMNS)
-    people, runs = _one_spelling(people), _one_spelling([_run_label(run) for run in runs])
+    people, runs = one_spelling(people), one_spelling([_run_label(run) for run in runs])
     paths = [table.path.parent / Path(name.replace("\\", "/")).expanduser() for name in files]
     trs = table.numbers("tr") if needs_tr else np.full(len(table), np.nan)
     seen: dict[object, int] = {}
@@ -86,12 +87,6 @@ def _run_label(run: str) -> str:
     """Spreadsheets turn 1 into 1.0."""
     whole, _, fraction = run.replace(",", ".").partition(".")
     return whole if whole.isdigit() and not fraction.strip("0") else run
-
-
-def _one_spelling(cells: list[str]) -> list[str]:
-    """``Sub-01`` and ``sub-01`` are one person."""
-    first: dict[str, str] = {}
-    return [first.setdefault(cell.casefold(), cell) for cell in cells]
 
 
 def _other_columns(table: Table, known: tuple[str, ...]) -> dict[str, tuple[str, ...]]:

@@ -1,18 +1,20 @@
 """Finding and reading the file that names a label image's regions."""
 
 import re
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
 from metaclean.connectome.regions import Regions
+from metaclean.core.cells import column_key, is_number
 from metaclean.core.errors import InputError
 from metaclean.core.runtime import log
 from metaclean.io.connectome.regions import regions_in
 from metaclean.io.names import entities, image_stem
-from metaclean.io.tables import Table, read_table, read_text
+from metaclean.io.tables import MAX_TABLE_LINES, Table, read_table
+from metaclean.io.text import read_lines, split_rows
 
 _COLOUR_TABLES = (".txt", ".lut")
 _BACKGROUND = re.compile(
@@ -108,26 +110,21 @@ def _read_any_table(path: Path) -> Table | None:
         return _read_xml(path)
     if path.suffix not in _COLOUR_TABLES:
         return read_table(path, ["index", "name"], ["index", "label"])
-    lines = {
-        number: line
-        for number, line in enumerate(read_text(path).splitlines(), 1)
-        if line.strip() and not line.lstrip().startswith("#")
-    }
-    if re.match(r"\W*index\b", next(iter(lines.values()), ""), re.IGNORECASE):
-        return read_table(path, ["index", "name"], ["index", "label"])
-    rows = [line.split() for line in lines.values()]
-    # Colours are the columns of numbers: before the name for FSLeyes, after it for FreeSurfer.
-    before, after = (
-        min((_count_numbers(row[::way]) for row in rows), default=0) for way in (1, -1)
-    )
-    if not before or any(len(row) <= before + after for row in rows):
-        return None
-    named = [[row[0], " ".join(row[before : len(row) - after])] for row in rows]
-    return Table(path, ["index", "name"], named, list(lines))
-
-
-def _count_numbers(words: list[str]) -> int:
-    return len(list(takewhile(re.compile(r"[-\d.]+").fullmatch, words)))
+    lines = read_lines(path, MAX_TABLE_LINES)
+    for separator in " ;,":
+        found = split_rows(path, lines, separator)
+        body = list(dropwhile(lambda row: not is_number(row[1][0]), found))
+        if any("index" in map(column_key, cells) for _, cells in found[: len(found) - len(body)]):
+            return read_table(path, ["index", "name"], ["index", "label"])
+        # Colours are the columns of numbers: before the name for FSLeyes, after it for FreeSurfer.
+        before, after = (
+            min((len([*takewhile(is_number, cells[::way])]) for _, cells in body), default=0)
+            for way in (1, -1)
+        )
+        if before and all(len(cells) > before + after for _, cells in body):
+            rows = [[cells[0], " ".join(cells[before : len(cells) - after])] for _, cells in body]
+            return Table(path, ["index", "name"], rows, [line for line, _ in body])
+    return None
 
 
 def _read_xml(path: Path) -> Table:

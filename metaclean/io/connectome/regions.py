@@ -14,7 +14,7 @@ from metaclean.io.tables import Table, read_table
 
 
 def regions_in(table: Table) -> Regions:
-    names = table.text("name" if "name" in table else "label")
+    names = [" ".join(name.split()) for name in table.text("name" if "name" in table else "label")]
     if "" in names:
         cause = f"line {table.lines[names.index('')]} has no name"
         raise InputError(table.path, cause, "Name that region, or remove the line")
