@@ -137,9 +137,9 @@ def test_fix_applies_labels_to_the_folder_that_holds_them(first_line, tmp_path):
     rows = labels.read_text().splitlines()[1:]
     labels.write_text("\n".join([first_line.format(original=original), *rows]))
     command("fix", "-a", labels)
-    assert not list(original.glob("*clean.nii.gz"))
+    assert not list(original.glob("*data_clean.nii.gz"))
     bold, ica = copy / "filtered_func_data.nii.gz", copy / "filtered_func_data.ica"
-    assert_cleaned(only(copy, "*clean.nii.gz"), bold, ica, listed_noise(labels), EVERY)
+    assert_cleaned(only(copy, "*data_clean.nii.gz"), bold, ica, listed_noise(labels), EVERY)
 
 
 @pytest.mark.parametrize("change", [shutil.move, shutil.copytree])
