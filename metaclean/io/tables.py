@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import filterfalse
+from itertools import compress, filterfalse
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -88,8 +88,11 @@ def frame_as_table(frame: Any, what: str) -> Table:
     return Table(Path(what), list(map(str, frame.columns)), rows, list(range(1, len(rows) + 1)))
 
 
-def read_matrix(path: StrPath) -> tuple[np.ndarray, list[str] | None]:
-    """Read rows of numbers, always 2-D and NaN where missing, and their header if they have one."""
+def read_matrix(path: StrPath, skip_text: bool = False) -> tuple[np.ndarray, list[str] | None]:
+    """Read rows of numbers, always 2-D and NaN where missing, and their header if they have one.
+
+    ``skip_text`` leaves out named columns of words, such as notes, which are otherwise an error.
+    """
     lines = read_lines(path, MAX_MATRIX_LINES)
     filled = [line for line in lines if line.strip(_SEPARATORS) and not is_comment(line)]
     if not filled:
@@ -97,7 +100,7 @@ def read_matrix(path: StrPath) -> tuple[np.ndarray, list[str] | None]:
     try:
         values, header = np.loadtxt(lines, comments=None, ndmin=2), None
     except ValueError:
-        values, header = _edited_matrix(path, lines, _separator(path, filled))
+        values, header = _edited_matrix(path, lines, _separator(path, filled), skip_text)
     codes = values[0, int(np.isnan(values[0, 0])) :]  # a header of 1, 2, 3..., or pandas' from 0
     counts = len(codes) > 1 and codes[0] in (0, 1) and codes[-1] > 1 and (np.diff(codes) == 1).all()
     if not header and counts and np.nansum(np.modf(values)[0] != 0) > len(values):
@@ -154,7 +157,9 @@ def _separator(path: StrPath, lines: list[str]) -> str:
     return "\t" if is_one or (is_one is None and "," not in cells[start - 1]) else ","
 
 
-def _edited_matrix(path: StrPath, lines: list[str], separator: str) -> tuple[np.ndarray, Any]:
+def _edited_matrix(
+    path: StrPath, lines: list[str], separator: str, skip_text: bool
+) -> tuple[np.ndarray, Any]:
     rows = split_rows(path, lines, separator)
     width = max((len(cells) for _, cells in rows[-3:]), default=0)
     # A row that is mostly numbers is data: taken for a header, a damaged one would drop a volume.
@@ -165,17 +170,27 @@ def _edited_matrix(path: StrPath, lines: list[str], separator: str) -> tuple[np.
     body = rows[next((i for i, found in enumerate(is_data) if found), len(rows)) :]
     if not body:
         raise InputError(path, "no row holds only numbers", "Remove any column of text")
+    # A name may start with #, and a row of units, which repeat, may follow the names.
+    above = split_rows(path, lines[: body[0][0] - 1], separator, comment=r"#(\s|$|[-\d.]+$)")
+    room = lines[body[-1][0] - 1].count(separator) + 1 if separator != " " else 0
+    width = max([width, *(len(cells) for _, cells in above[-2:] if len(cells) <= room)])
     for line, cells in body:
         ends_empty = separator != " " and lines[line - 1].endswith(separator)
         if len(cells) > width or (len(cells) < width and not ends_empty):
             cause = f"line {line} has {len(cells)} values where the last rows have {width}"
             raise InputError(path, cause, "Complete or remove that line")
     padded = [cells + [""] * (width - len(cells)) for _, cells in body]
-    # A name may start with #, and a row of units, which repeat, may follow the names.
-    above = split_rows(path, lines[: body[0][0] - 1], separator, comment=r"#(\s|$|[-\d.]+$)")
     headers = [cells for _, cells in above[:-3:-1] if len(cells) == width]
     header = max(headers, key=lambda names: len(set(names)) == width, default=None)
+    if skip_text and header:
+        kept = [not _are_words(column) for column in zip(*padded, strict=True)]
+        header, *padded = (list(compress(row, kept)) for row in (header, *padded))
     return _numbers(path, [line for line, _ in body], padded), header
+
+
+def _are_words(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    return bool(filled) and all(cell[0].isalpha() and not is_number(cell) for cell in filled)
 
 
 def _numbers(path: StrPath, lines: Sequence[int], rows: list[list[str]]) -> np.ndarray:
