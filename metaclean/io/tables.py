@@ -162,9 +162,12 @@ def _edited_matrix(
 ) -> tuple[np.ndarray, Any]:
     rows = split_rows(path, lines, separator)
     width = max((len(cells) for _, cells in rows[-3:]), default=0)
+    # Last columns may be empty in most rows.
+    room = lines[rows[-1][0] - 1].count(separator) + 1 if rows and separator != " " else width
     # A row that is mostly numbers is data: taken for a header, a damaged one would drop a volume.
     is_data = (
-        all(map(is_number, row)) or sum(map(is_number, row)) > len(row) / 2 == width / 2
+        all(map(is_number, row))
+        or (width <= len(row) <= max(width, room) and sum(map(is_number, row)) > len(row) / 2)
         for _, row in rows
     )
     body = rows[next((i for i, found in enumerate(is_data) if found), len(rows)) :]
@@ -172,8 +175,8 @@ def _edited_matrix(
         raise InputError(path, "no row holds only numbers", "Remove any column of text")
     # A name may start with #, and a row of units, which repeat, may follow the names.
     above = split_rows(path, lines[: body[0][0] - 1], separator, comment=r"#(\s|$|[-\d.]+$)")
-    room = lines[body[-1][0] - 1].count(separator) + 1 if separator != " " else 0
-    width = max([width, *(len(cells) for _, cells in above[-2:] if len(cells) <= room)])
+    named = (row for _, row in above[-2:] if not any(map(is_number, row[1:])))
+    width = max([width, *(len(row) for row in named if len(row) <= room)])
     for line, cells in body:
         ends_empty = separator != " " and lines[line - 1].endswith(separator)
         if len(cells) > width or (len(cells) < width and not ends_empty):
