@@ -66,6 +66,16 @@ def test_names_are_told_from_comments_units_and_time(
     assert found_names == names
 
 
+@pytest.mark.parametrize("separator", ["\t", ","])
+@pytest.mark.parametrize("notes", [{}, {"note": ["moved"] + [""] * 119}, {"task": "rest"}])
+def test_an_empty_last_region_stays_and_notes_go(tmp_path, cohort, separator, notes):
+    frame = pd.DataFrame(cohort.series[0][:, :4], columns=list("abcd")).assign(d=np.nan)
+    frame.assign(**notes).to_csv(tmp_path / "run", sep=separator, index=False)
+    series, names = read_series(tmp_path / "run")
+    np.testing.assert_allclose(series, frame.fillna(0))
+    assert names == list("abcd")
+
+
 def test_whole_numbers_without_a_header_keep_their_first_row(tmp_path):
     series = np.array([[-3, 5, 9], [4, 1, 0], [2, 2, 7], [0, 8, 1]])
     np.savetxt(tmp_path / "run.tsv", series, fmt="%d", delimiter="\t")

@@ -22,7 +22,7 @@ _INDEX_NAMES = frozenset({"", "unnamed:_0", "index", "time", "frame", "volume"})
 def read_series(path: Path) -> tuple[np.ndarray, list[str] | None]:
     """Time x region values, zero where a region has no signal, and the regions' names if any."""
     text = read_text(path)
-    series, names = _read_plain_tsv(text) or read_matrix(path)
+    series, names = _read_plain_tsv(text) or read_matrix(path, skip_text=True)
     if names is None and _has_numbered_header(series):
         series, names = series[1:], ["" if np.isnan(code) else f"{code:.0f}" for code in series[0]]
     names = names or _commented_header(text, series.shape[1])

@@ -10,7 +10,7 @@ from metaclean.connectome.pairing import some
 from metaclean.io.atomic import write_text
 from metaclean.io.connectome.outputs import SUMMARY_NAME
 from metaclean.report.connectome.figures import DPI
-from metaclean.report.pages import render
+from metaclean.report.pages import figure, render
 
 _CSS_DPI = 100
 _PNG_WIDTH = slice(16, 20)
@@ -78,8 +78,7 @@ def shared_terms(*names: str) -> dict[str, str]:
 
 
 def number(value: float | None, spec: str = ".2f") -> str:
-    is_missing = value is None or value != value
-    return "n/a" if is_missing else format(value, f"z{spec}").replace("-", "\N{MINUS SIGN}")
+    return figure(value, f"z{spec}")
 
 
 def percent(share: float | None) -> str:
