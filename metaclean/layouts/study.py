@@ -63,13 +63,13 @@ def find_places(paths: Sequence[StrPath]) -> list[RunPlace]:
 
 
 def name_places(ica_dirs: Sequence[Path]) -> list[RunPlace]:
-    """Runs go by their own names if those differ, and otherwise by their paths in the study."""
+    """Runs go by their own names if those say whose they are, or else by their paths."""
     stems = [
         str(own.parent) if own.name == names.FEAT_ICA else str(own).removesuffix(".ica")
         for own in ica_dirs
     ]
     titles = [stem.rpartition(os.sep)[2] for stem in stems]
-    if len(set(titles)) < len(titles):
+    if len(set(titles)) < len(titles) or not all("sub-" in title for title in titles):
         start = len(os.path.commonpath([stem.rpartition(os.sep)[0] or os.sep for stem in stems]))
         titles = [stem[start:].lstrip(os.sep).replace(os.sep, "/") for stem in stems]
     return sorted(map(RunPlace.of, ica_dirs, titles), key=lambda place: place.name)

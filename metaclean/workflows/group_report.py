@@ -48,6 +48,8 @@ def write_group(runs: Sequence[StudyRun], page_file: Path) -> GroupResult:
     out, table_file = page_file.parent, page_file.with_suffix(".tsv")
     if not runs:
         raise InputError(out, "there are no cleaned runs to compare", "Clean some runs first")
+    if table_file.is_file() and not table_file.read_bytes().startswith(b"run\tcomponents\t"):
+        raise InputError(table_file, "it exists, and is not a table of runs", "Move it away")
     summaries = [run.summary for run in runs]
     outliers, chosen = group.find_outliers(summaries), group.worth_labelling(summaries)
     with staged_files(out) as staging:

@@ -1,20 +1,23 @@
 """Driving the pages."""
 
+import os
 import shutil
 import socket
 import socketserver
 import threading
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
-in_both_browsers = pytest.mark.parametrize("page", ["chromium"], indirect=True)
+in_both_browsers = pytest.mark.parametrize("page", ["chromium", "firefox"], indirect=True)
 
 _QUIET_CHROMIUM = [
     *("--disable-background-networking", "--disable-component-update"),
     *("--disable-sync", "--disable-quic"),
 ]
-# Firefox has no one switch for its own traffic, but this refuses all that is not to loopback.
+_FIREFOX_DOWNLOADS = {}  # Playwright hears of none, so the folder is watched
+# With no look-ups, Firefox's own traffic goes nowhere.
 _QUIET_FIREFOX = {
     "network.dns.disabled": True,
     "network.captive-portal-service.enabled": False,
@@ -23,14 +26,24 @@ _QUIET_FIREFOX = {
 }
 
 
-def launch(playwright, name):
+def launch(playwright, name, home=None):
     path = shutil.which(name) or shutil.which(f"{name}-esr") or pytest.skip(f"needs {name}")
     if name == "chromium":
         return playwright.chromium.launch(executable_path=path, args=_QUIET_CHROMIUM)
     # This channel is the ordinary Firefox, driven by WebDriver BiDi.
-    return playwright.firefox.launch(
-        channel="moz-firefox", executable_path=path, firefox_user_prefs=_QUIET_FIREFOX
+    own = {"env": os.environ | {"HOME": str(home)}, "downloads_path": home}
+    browser = playwright.firefox.launch(
+        channel="moz-firefox", executable_path=path, firefox_user_prefs=_QUIET_FIREFOX, **own
     )
+    try:
+        browser.new_context().close()
+    except Exception as error:
+        browser.close()
+        if "unknown command" not in str(error):
+            raise
+        pytest.skip("this Playwright is too new for this Firefox: see .ci/constraints.txt")
+    _FIREFOX_DOWNLOADS[browser] = home
+    return browser
 
 
 def bring_up(page):
@@ -63,9 +76,18 @@ def looked_at(page):
 
 def download(page, folder):
     """Returns the file, under the name that the page gave it, and the command that it prints."""
-    with page.expect_download() as pending:
+    if home := _FIREFOX_DOWNLOADS.get(page.context.browser):
+        earlier = set(home.glob("*.txt"))
         page.click("#download")
-    pending.value.save_as(path := folder / pending.value.suggested_filename)
+        for _ in range(300):
+            if new := [own for own in set(home.glob("*.txt")) - earlier if own.stat().st_size]:
+                break
+            page.wait_for_timeout(100)
+        path = Path(shutil.copy(*new, folder))
+    else:
+        with page.expect_download() as pending:
+            page.click("#download")
+        pending.value.save_as(path := folder / pending.value.suggested_filename)
     command = page.inner_text("#apply-command")
     page.click("#next-dialog button")
     return path, command

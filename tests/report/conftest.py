@@ -61,11 +61,17 @@ def serve(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def browsers():
+def browsers(tmp_path_factory):
     """Each is started when it is first asked for, by name."""
     started = {}
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield lambda name: started.get(name) or started.setdefault(name, launch(playwright, name))
+
+        def get(name):
+            if name not in started:
+                started[name] = launch(playwright, name, tmp_path_factory.mktemp(name))
+            return started[name]
+
+        yield get
         for browser in started.values():
             browser.close()
 
@@ -74,9 +80,7 @@ def browsers():
 def page(browsers, request):
     """Fails the test if a script does, or if anything is fetched from another machine."""
     browser, faults = browsers(getattr(request, "param", "chromium")), []
-    # Firefox cannot emulate these.
-    media = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
-    context = browser.new_context(viewport={"width": 1366, "height": 720}, **media)
+    context = browser.new_context(viewport={"width": 1366, "height": 720})
     local = ("file:", "data:", "blob:", "http://127.0.0.1:", "http://localhost:")
     context.set_default_timeout(90_000)
     context.on("weberror", lambda error: faults.append(error.error))

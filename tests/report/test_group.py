@@ -77,7 +77,13 @@ def test_several_folders_of_any_origin_make_a_study(study, tmp_path):
     fsl = write_melodic(tmp_path / "fsl" / "a.feat" / names.FEAT_ICA, 3)
     (fsl.parent / "hand_labels_noise.txt").write_text("[2]")
     found = states(study[0].ica_dir, fsl.parent, study[0].folder)
-    assert found == {"a.feat": "saved, not applied", "rest": "not reviewed"}
+    assert found == {"fsl/a.feat": "saved, not applied", "out/sub-01/rest": "not reviewed"}
+
+
+def test_the_table_replaces_no_other(study, tmp_path):
+    (tmp_path / "people.tsv").write_text("age\n")
+    assert main(["report", str(tmp_path / "out"), "-o", str(tmp_path / "people.html")]) == 1
+    assert (tmp_path / "people.tsv").read_text() == "age\n"
 
 
 def test_the_table_opens_without_torch(study, tmp_path):
