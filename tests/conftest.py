@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -19,3 +20,20 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs ../shared/data")
     return folder
+
+
+@pytest.fixture
+def opinions(monkeypatch):
+    """The chances of signal that the model gives, repeated over the components. Change at will."""
+    import numpy as np  # not before the thread limit above is set
+
+    from metaclean.classify import labelling
+
+    chances, predict = [0.99, 0.01], labelling._predict
+
+    def fixed(*arguments):
+        prediction, explained = predict(*arguments)
+        return replace(prediction, p_signal=np.resize(chances, len(prediction.p_signal))), explained
+
+    monkeypatch.setattr(labelling, "_predict", fixed)
+    return chances

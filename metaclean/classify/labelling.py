@@ -1,6 +1,6 @@
 """From a decomposition to its labels. Importing this does not import torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from metaclean.classify.predict import Prediction
 
 DOUBTFUL_BETWEEN = (0.1, 0.9)
+PARTIAL_BETWEEN = (0.15, 0.85)
 # Explaining every one of a few hundred components would add seconds to a run.
 MAX_ALL_EXPLAINED, N_DOUBTFUL_EXPLAINED = 64, 24
 
@@ -26,15 +27,42 @@ class Verdict:
     predicted: Labels | None
     details: dict[str, Any]
     corrected: Labels | None = None
+    follows_task: np.ndarray | None = None
+
+    @property
+    def _chosen(self) -> Labels:
+        if self.corrected and self.predicted:
+            return replace(self.corrected, p_signal=self.predicted.p_signal)
+        labels = self.corrected or self.predicted
+        assert labels is not None
+        return labels
+
+    @property
+    def is_personal(self) -> np.ndarray:
+        return self._chosen.seen & bool(self.corrected)
+
+    @property
+    def is_protected(self) -> np.ndarray:
+        """Kept for following the task, which never overrules a person."""
+        return ~self.is_personal & (False if self.follows_task is None else self.follows_task)
 
     @property
     def labels(self) -> Labels:
         """The labels to apply."""
-        if self.corrected and self.predicted:
-            return Labels(self.corrected.noise, self.corrected.unknown, self.predicted.p_signal)
-        labels = self.corrected or self.predicted
-        assert labels is not None
-        return labels
+        return replace(self._chosen, noise=self._chosen.noise & ~self.is_protected)
+
+    def removed_shares(self, mode: str) -> np.ndarray:
+        """How much of each component to remove. In local mode, a doubtful one goes in part."""
+        whole = self.labels.noise.astype(float)
+        if mode != "local" or self.predicted is None:
+            return whole
+        threshold, p_signal = self.details["threshold"] / 100, self.p_signal.clip(1e-9, 1 - 1e-9)
+        # The chance of noise, once the odds are shifted so that they are even at the threshold.
+        noise = (
+            threshold * (1 - p_signal) / (threshold * (1 - p_signal) + (1 - threshold) * p_signal)
+        )
+        partial = np.interp(noise, PARTIAL_BETWEEN, (0, 1))
+        return np.where(self.is_personal | self.is_protected, whole, partial)
 
     @property
     def warnings(self) -> list[str]:
@@ -61,7 +89,7 @@ class Verdict:
 
     @property
     def is_corrected(self) -> np.ndarray:
-        return self.labels.noise != (self.predicted or self.labels).noise
+        return self._chosen.noise != (self.predicted or self._chosen).noise
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

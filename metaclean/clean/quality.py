@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from metaclean.core.masking import has_anatomy, tissue_level
-from metaclean.core.structures import Decomposition, Mask
+from metaclean.core.structures import Decomposition, Mask, Run
 
 MAX_SAMPLED_VOXELS = 20_000
 _DARKEST_TISSUE = 0.35
@@ -49,13 +49,13 @@ class Comparison:
         return float(1 - after / before) if before else 0.0
 
 
-def brain_tissue(decomposition: Decomposition) -> Mask:
+def brain_tissue(decomposition: Decomposition | Run) -> Mask:
     """The mask without the dark voxels that a loose one lets in."""
     mean, mask = decomposition.mean, decomposition.mask
     return mask.subset(mean > _DARKEST_TISSUE * tissue_level(mean)) if has_anatomy(mean) else mask
 
 
-def sample_tissue(decomposition: Decomposition) -> Mask:
+def sample_tissue(decomposition: Decomposition | Run) -> Mask:
     """The voxels that quality is measured on: the same ones every time."""
     tissue = brain_tissue(decomposition)
     return tissue.subset(np.random.default_rng(0).permutation(len(tissue)) < MAX_SAMPLED_VOXELS)

@@ -3,17 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import get_args
 
 import numpy as np
 
-from metaclean.clean.regressors import standardise
+from metaclean.clean.regressors import orthonormal_basis, significant_svd, standardise
 from metaclean.core.errors import InputError
-from metaclean.core.options.denoising import Mode
 from metaclean.core.parallel import for_voxels
 
-MODES = get_args(Mode)
-_RANK_TOLERANCE = 1e-6
+MODES = ("soft", "aggressive")
 
 Block = tuple[slice, np.ndarray]
 
@@ -32,8 +29,13 @@ class NoiseModel:
     lost: dict[str, int]
     mode: str
 
+    @property
+    def n_confounds(self) -> int:
+        """The regressors that come before the components."""
+        return sum(self.lost.values()) - self.lost["noise components"]
+
     def without_confounds(self, columns: np.ndarray) -> np.ndarray:
-        count = sum(self.lost.values()) - self.lost["noise components"]
+        count = self.n_confounds
         return columns - self.regressors[:, :count] @ (self.estimator[:count] @ columns)
 
     @property
@@ -41,19 +43,8 @@ class NoiseModel:
         return int(self.fitted.sum()) - sum(self.lost.values())
 
 
-def _significant_svd(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The tolerance is absolute, since a standardised column may have been projected to nothing."""
-    left, singular, right = np.linalg.svd(columns, full_matrices=False)
-    kept = singular > _RANK_TOLERANCE * np.sqrt(len(columns))
-    return left[:, kept], singular[kept], right[kept]
-
-
-def _basis(columns: np.ndarray) -> np.ndarray:
-    return _significant_svd(columns)[0]
-
-
 def _pseudo_inverse(columns: np.ndarray) -> np.ndarray:
-    left, singular, right = _significant_svd(columns)
+    left, singular, right = significant_svd(columns)
     return right.T / singular @ left.T
 
 
@@ -76,7 +67,7 @@ def build_noise_model(
     basis, lost = np.empty((n_fitted, 0)), {}
     for name, columns in (confounds or {}).items():
         group = standardise(columns[fitted].astype(float))
-        added = _basis(group - basis @ (basis.T @ group))
+        added = orthonormal_basis(group - basis @ (basis.T @ group))
         basis, lost[name] = np.hstack([basis, added]), added.shape[1]
     lost["noise components"] = int(noise.sum())
 
@@ -90,7 +81,10 @@ def build_noise_model(
         remedy = "Use fewer confounds or components (--dim), or less filtering"
         raise InputError("the regression", f"{cause} leave no degrees of freedom", remedy)
     if mode == "soft":
-        ranks = [_basis(part).shape[1] for part in (courses[:, noise], courses[:, ~noise], courses)]
+        ranks = [
+            orthonormal_basis(part).shape[1]
+            for part in (courses[:, noise], courses[:, ~noise], courses)
+        ]
         if ranks[0] + ranks[1] > ranks[2]:
             cause = "some noise time courses only repeat signal ones, so the two cannot be split"
             raise InputError("the regression", cause, "Check the time courses and the labels")
@@ -130,6 +124,15 @@ class Regression:
     @property
     def non_finite_voxels(self) -> int:
         return int(self._broken.sum())
+
+    def replace_noise_weights(self, weights: np.ndarray, voxels: np.ndarray | slice) -> None:
+        self._weights[self.model.n_confounds :, voxels] = weights
+
+    def cleaned_at(
+        self, series: np.ndarray, voxels: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """Clean the whole ``series`` of some of the fitted voxels."""
+        return series - self.model.regressors @ self._weights[:, voxels]
 
     def clean(self, blocks: Iterable[Block]) -> Iterator[np.ndarray]:
         for volumes, block in _batched(blocks):

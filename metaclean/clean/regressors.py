@@ -5,7 +5,8 @@ import numpy as np
 from metaclean.core.errors import InputError
 
 MOTION_SETS = {"motion6": 6, "motion12": 12, "motion24": 24, "motion": 24}
-_HEAD_RADIUS_MM = 50.0
+HEAD_RADIUS_MM = 50.0
+_RANK_TOLERANCE = 1e-6
 
 
 def standardise(columns: np.ndarray) -> np.ndarray:
@@ -14,6 +15,17 @@ def standardise(columns: np.ndarray) -> np.ndarray:
     spread = centred.std(axis=0)
     rounding = 10 * np.finfo(centred.dtype).eps * np.abs(columns).max(axis=0, initial=0)
     return centred / np.where(spread > rounding, spread, np.inf)
+
+
+def significant_svd(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The tolerance is absolute, since a standardised column may have been projected to nothing."""
+    left, singular, right = np.linalg.svd(columns, full_matrices=False)
+    kept = singular > _RANK_TOLERANCE * np.sqrt(len(columns))
+    return left[:, kept], singular[kept], right[kept]
+
+
+def orthonormal_basis(columns: np.ndarray) -> np.ndarray:
+    return significant_svd(columns.astype(float, copy=False))[0]
 
 
 def expand_motion(motion: np.ndarray) -> np.ndarray:
@@ -34,4 +46,4 @@ def cosine_drifts(n_volumes: int, t_r: float, cutoff: float) -> np.ndarray:
 def framewise_displacement(motion: np.ndarray) -> np.ndarray:
     """Power's FD in mm, from motion in FSL's order."""
     steps = np.abs(np.diff(motion, axis=0, prepend=motion[:1]))
-    return _HEAD_RADIUS_MM * steps[:, :3].sum(axis=1) + steps[:, 3:].sum(axis=1)
+    return HEAD_RADIUS_MM * steps[:, :3].sum(axis=1) + steps[:, 3:].sum(axis=1)

@@ -1,5 +1,7 @@
 """Filtering, censoring and orthogonalising, on (volumes, columns) arrays."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from metaclean.clean.regressors import standardise
@@ -13,6 +15,15 @@ def fast_cosines(n_volumes: int, t_r: float, cutoff: float) -> np.ndarray:
         raise InputError("--lowpass", f"got {cutoff:g}", remedy)
     orders = np.arange(int(2 * n_volumes * t_r / cutoff) + 1, n_volumes)
     return np.cos(np.pi * np.outer(np.arange(n_volumes) + 0.5, orders) / n_volumes)
+
+
+def filter_columns(
+    columns: np.ndarray, t_r: float, gain: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Scale each frequency by ``gain(Hz)``. Mirroring keeps the ends from making a step."""
+    count = len(columns)
+    spectrum = np.fft.rfft(np.vstack([columns, columns[::-1]]), axis=0)
+    return np.fft.irfft(spectrum * gain(np.fft.rfftfreq(2 * count, t_r))[:, None], axis=0)[:count]
 
 
 def is_low_passed(columns: np.ndarray) -> bool:

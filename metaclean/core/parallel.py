@@ -49,15 +49,17 @@ def map_ordered(
             yield pending.popleft().result()
 
 
-def map_voxels(function: Callable[[slice], Result], n_voxels: int) -> Iterator[Result]:
+def map_voxels(
+    function: Callable[[slice], Result], n_voxels: int, size: int | None = None
+) -> Iterator[Result]:
     """Call ``function`` on each block of voxels."""
-    starts = range(0, n_voxels, BLOCK_VOXELS)
-    return map_ordered(function, (slice(start, start + BLOCK_VOXELS) for start in starts))
+    size = size or BLOCK_VOXELS
+    return map_ordered(function, (slice(start, start + size) for start in range(0, n_voxels, size)))
 
 
-def for_voxels(function: Callable[[slice], None], n_voxels: int) -> None:
+def for_voxels(function: Callable[[slice], None], n_voxels: int, size: int | None = None) -> None:
     """``map_voxels`` for a function that writes its results in place."""
-    deque(map_voxels(function, n_voxels), maxlen=0)
+    deque(map_voxels(function, n_voxels, size), maxlen=0)
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:

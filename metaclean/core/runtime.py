@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -125,6 +126,27 @@ def limit_threads(nthreads: int | None) -> Iterator[int]:
         _thread_limit.reset(token)
         if torch:
             torch.set_num_threads(previous)
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Yield a list that gains each warning that this thread logs. They are still shown."""
+    noted, thread = [], threading.get_ident()
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno == logging.WARNING and record.thread == thread:
+            noted.append(record.getMessage())
+        return record.levelno >= level
+
+    level, own_level = log.getEffectiveLevel(), log.level
+    log.filters.insert(0, note)  # first, since a later filter may hold them back
+    if level > logging.WARNING:
+        log.setLevel(logging.WARNING)
+    try:
+        yield noted
+    finally:
+        log.removeFilter(note)
+        log.setLevel(own_level)
 
 
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:

@@ -1,8 +1,10 @@
 """The values that pass from one step to the next."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -79,6 +81,25 @@ class SampleMask:
         return self.steady & ~np.isin(np.arange(self.n_volumes), self.censored)
 
 
+@dataclass(frozen=True)
+class OddVolumes:
+    """``causes`` has each odd volume, from 0. A step is given by the first volume after it."""
+
+    dummy_scans: int = 0
+    causes: dict[int, str] = field(default_factory=dict)
+    steps: tuple[int, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        """Empty for an ordinary run."""
+        volumes = {str(number): cause for number, cause in self.causes.items()}
+        return {"volumes": volumes, "steps": [*self.steps]} if volumes or self.steps else {}
+
+    @classmethod
+    def from_json(cls, dummy_scans: int, stored: Mapping[str, Any]) -> "OddVolumes":
+        causes = {int(number): why for number, why in stored.get("volumes", {}).items()}
+        return cls(dummy_scans, causes, tuple(stored.get("steps", ())))
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """A masked run. ``series`` is (volumes, voxels), float32 and finite."""
@@ -87,10 +108,36 @@ class Run:
     mask: Mask
     t_r: float
     dummy_scans: int = 0
+    odd: tuple[int, ...] = ()
+    steps: tuple[int, ...] = ()
 
     @property
     def steady(self) -> np.ndarray:
         return self.series[self.dummy_scans :]
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.steady.mean(axis=0, dtype=float).astype(np.float32)
+
+    @property
+    def is_ordinary(self) -> np.ndarray:
+        return SampleMask(len(self.series), self.dummy_scans, self.odd).kept
+
+    def ordinary(self) -> np.ndarray:
+        """What ICA sees: no odd volumes, and the same mean image on both sides of each step."""
+        if not (self.odd or self.steps):
+            return self.steady
+        series = self.series[self.is_ordinary]
+        starts = np.searchsorted(np.flatnonzero(self.is_ordinary), self.steps)
+        for part in np.split(series, starts) if self.steps else ():
+            part += self.mean - part.mean(axis=0, dtype=float).astype(np.float32)
+        return series
+
+    def with_all_volumes(self, mixing: np.ndarray) -> np.ndarray:
+        """Time courses of the ordinary volumes, with rows of zeros for the others."""
+        padded = np.zeros((len(self.series), mixing.shape[1]), np.float32)
+        padded[self.is_ordinary] = mixing
+        return padded
 
 
 def count_dummy_scans(mixing: np.ndarray) -> int:

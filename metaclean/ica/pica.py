@@ -29,8 +29,9 @@ class IcaFit:
 
 @serial_blas()
 def probabilistic_ica(run: Run, dim: int = 0, seed: int = 0) -> IcaFit:
-    """Decompose the steady volumes. ``dim`` > 0 fixes the order; ``dim`` < 0 caps it."""
-    data, n_volumes = normalise(run.steady), len(run.steady)
+    """Decompose the ordinary volumes. ``dim`` > 0 fixes the order; ``dim`` < 0 caps it."""
+    series = run.ordinary()
+    data, n_volumes = normalise(series), len(series)
     values, vectors = data.principal_axes()
     rank = max(1, min(n_volumes - 2, int((values > 1e-6 * values[0]).sum())))
     if dim > rank:
@@ -38,10 +39,8 @@ def probabilistic_ica(run: Run, dim: int = 0, seed: int = 0) -> IcaFit:
         raise InputError("--dim", cause, "Give fewer, or leave it out")
     estimated, order = None, dim
     if dim <= 0:
-        estimated = estimate_order(values, independent_voxels(run.steady, run.mask))
+        estimated = estimate_order(values, independent_voxels(series, run.mask))
         order = min(estimated, -dim or DEFAULT_MAX_COMPONENTS, rank)
-        if order < estimated:
-            log.warning("Capping the estimated %d components at %d (see --dim)", estimated, order)
     log.info("Finding %d components", order)
 
     whitened, squares = data.project(vectors[:, :order])
@@ -50,10 +49,6 @@ def probabilistic_ica(run: Run, dim: int = 0, seed: int = 0) -> IcaFit:
     axis_sd = np.sqrt(values[:order])
     whitened /= axis_sd[:, None].astype(np.float32)
     rotation = fastica(whitened, seed)
-    if not rotation.converged:
-        log.warning(
-            "ICA was still moving after %d iterations; keeping its result", rotation.iterations
-        )
 
     # Time courses get SD 1, so a map's SD is its share of the variance, which sets the order.
     mixing = vectors[:, :order] * axis_sd @ rotation.matrix
@@ -77,6 +72,6 @@ def probabilistic_ica(run: Run, dim: int = 0, seed: int = 0) -> IcaFit:
     maps -= null_mean[:, None].astype(np.float32)
     maps /= null_sd[:, None].astype(np.float32)
 
-    padded = np.pad(mixing, ((run.dummy_scans, 0), (0, 0))).astype(np.float32)
+    padded = run.with_all_volumes(mixing)
     decomposition = Decomposition(maps, padded, mean, run.mask.subset(data.used), run.t_r)
     return IcaFit(decomposition, stats, estimated, rotation.iterations, rotation.converged)

@@ -3,16 +3,19 @@
 import itertools
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from metaclean.clean.cautions import odd_volume_warnings
+from metaclean.clean.odd_volumes import find_odd_volumes, mend
 from metaclean.core.errors import InputError
 from metaclean.core.masking import brain_mask, covers_air, has_anatomy, is_demeaned
 from metaclean.core.runtime import log, memory_limit_bytes
-from metaclean.core.structures import Mask, Run
+from metaclean.core.structures import Mask, OddVolumes, Run
 from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
 from metaclean.io.images import ImageFile, image_path, open_image, read_mask
 from metaclean.io.timing import require_tr
@@ -34,6 +37,7 @@ class LoadedRun:
     run: Run
     is_complete: bool
     non_finite_voxels: int
+    odd: OddVolumes
 
 
 def open_bold(source: Any) -> ImageFile:
@@ -57,17 +61,34 @@ def marked_dummy_scans(bold: Path, n_volumes: int, table: Any = None) -> int:
 
 
 def load_run(
-    source: Any, mask: Any = None, t_r: float | None = None, dummy_scans: int | None = None
+    source: Any,
+    mask: Any = None,
+    t_r: float | None = None,
+    dummy_scans: int | None = None,
+    *,
+    table: Any = None,
+    find_odd: bool = True,
 ) -> LoadedRun:
-    """Read a run for ICA: the voxels of the given mask, or of one made from the run."""
+    """Read a run for ICA: the voxels of the given mask, or of one made from the run.
+
+    Unless they are given, the dummy scans are those in the confounds ``table`` or in the data.
+    """
     bold = open_bold(source)
-    t_r = require_tr(bold, t_r)
-    if dummy_scans is None:
-        dummy_scans = marked_dummy_scans(bold.path, bold.n_volumes)
-    if bold.n_volumes - dummy_scans < MIN_VOLUMES:
-        cause = f"only {bold.n_volumes} volumes, of which {dummy_scans} are dummy scans"
-        raise InputError(bold.path, cause, f"ICA needs at least {MIN_VOLUMES} steady volumes")
-    loaded = load_voxels(bold, mask, t_r, dummy_scans)
+    t_r, may_add = require_tr(bold, t_r), dummy_scans is None
+    marked = (
+        marked_dummy_scans(bold.path, bold.n_volumes, table) if dummy_scans is None else dummy_scans
+    )
+    _require_volumes(bold, OddVolumes(marked))
+
+    def find(series: np.ndarray) -> OddVolumes:
+        return find_odd_volumes(series, marked, may_add) if find_odd else OddVolumes(marked)
+
+    loaded = load_voxels(bold, mask, t_r, marked, find)
+    _require_volumes(bold, odd := loaded.odd)
+    if odd.dummy_scans > marked and not loaded.is_complete:  # they went into the automatic mask
+        loaded = load_voxels(bold, mask, t_r, odd.dummy_scans, lambda _: odd)
+    for warning in odd_volume_warnings(odd, marked):
+        log.warning("%s: %s", bold.path, warning)
     run, n_broken = loaded.run, loaded.non_finite_voxels
     is_cut_blindly = not loaded.is_complete and is_demeaned(run.steady)
     if mask is None and (is_cut_blindly or covers_air(run.mask)):
@@ -84,8 +105,21 @@ def load_run(
     return loaded
 
 
-def load_voxels(bold: ImageFile, given_mask: Any, t_r: Any, dummy_scans: int) -> LoadedRun:
-    """Read the brain's voxels, however few. Non-finite ones become 0."""
+def _require_volumes(bold: ImageFile, odd: OddVolumes) -> None:
+    if bold.n_volumes - odd.dummy_scans - len(odd.causes) < MIN_VOLUMES:
+        cause = f"only {bold.n_volumes} volumes, of which {odd.dummy_scans} are dummy scans"
+        cause += f" and {len(odd.causes)} are blank or otherwise odd" * bool(odd.causes)
+        raise InputError(bold.path, cause, f"ICA needs at least {MIN_VOLUMES} steady volumes")
+
+
+def load_voxels(
+    bold: ImageFile,
+    given_mask: Any,
+    t_r: Any,
+    dummy_scans: int,
+    find_odd: Callable[[np.ndarray], OddVolumes] | None = None,
+) -> LoadedRun:
+    """Read the brain's voxels, however few, and mend the volumes that ``find_odd`` names."""
     if given_mask is None:
         preview = _first_volumes_mean(bold, dummy_scans)
         series, mask, is_complete = _read_unmasked(bold, preview)
@@ -94,12 +128,10 @@ def load_voxels(bold: ImageFile, given_mask: Any, t_r: Any, dummy_scans: int) ->
         mask = read_brain_mask(given_mask, bold)
         _require_memory(bold, mask)
         series, is_complete, n_outside = bold.read(mask), True, 0
-    with np.errstate(invalid="ignore", over="ignore"):
-        non_finite = ~np.isfinite(series.sum(axis=0))
-    series[:, non_finite] = 0
-    return LoadedRun(
-        bold, Run(series, mask, t_r, dummy_scans), is_complete, int(non_finite.sum() + n_outside)
-    )
+    odd = find_odd(series) if find_odd else OddVolumes(dummy_scans)
+    n_broken = mend(series, odd) + n_outside
+    run = Run(series, mask, t_r, odd.dummy_scans, tuple(odd.causes), odd.steps)
+    return LoadedRun(bold, run, is_complete, n_broken, odd)
 
 
 def _read_unmasked(bold: ImageFile, preview: np.ndarray) -> tuple[np.ndarray, Mask, bool]:
@@ -145,7 +177,12 @@ def read_brain_mask(source: Any, bold: ImageFile) -> Mask:
 def _first_volumes_mean(bold: ImageFile, skip: int) -> np.ndarray:
     volumes = itertools.chain.from_iterable(block for _, block in bold.blocks())
     with np.errstate(invalid="ignore", over="ignore"):
-        mean = np.mean(list(itertools.islice(volumes, skip, skip + _MASKING_VOLUMES)), axis=0)
+        first = np.array(list(itertools.islice(volumes, skip, skip + _MASKING_VOLUMES)))
+        mean = first.mean(axis=0)
+        gaps = first[:, ~np.isfinite(mean)]  # a few damaged volumes must not cut into the mask
+        mean[~np.isfinite(mean)] = gaps.sum(axis=0, where=np.isfinite(gaps)) / np.isfinite(
+            gaps
+        ).sum(axis=0)
     return mean.reshape(bold.grid.shape, order="F")
 
 

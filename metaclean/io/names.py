@@ -52,6 +52,15 @@ def sidecar_path(image: StrPath) -> Path:
     )
 
 
+def dof_path(cleaned: Path) -> Path:
+    """The map of the degrees of freedom that each voxel of a cleaned image lost."""
+    stem = image_stem(cleaned)
+    ending = cleaned.name.removeprefix(stem).replace("tseries", "scalar")
+    return cleaned.with_name(
+        f"{stem.removesuffix('_bold') if 'desc' in entities(stem) else stem}_dof{ending}"
+    )
+
+
 def run_name(bold: StrPath) -> str:
     """``sub-01_desc-preproc_bold.nii.gz`` is ``sub-01``: outputs add their own desc and suffix."""
     return re.sub(r"(?<=.)(_desc-[A-Za-z0-9]+)?_bold$", "", image_stem(bold))

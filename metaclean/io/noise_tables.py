@@ -14,7 +14,12 @@ from metaclean.io.tables import write_table
 
 
 def write_tables(
-    stem: Path, mixing: np.ndarray, verdict: Verdict, model: NoiseModel, volumes: SampleMask
+    stem: Path,
+    mixing: np.ndarray,
+    verdict: Verdict,
+    model: NoiseModel,
+    volumes: SampleMask,
+    shares: np.ndarray,
 ) -> dict[str, str]:
     """Write the time courses, the labels, the noise regressors and the volumes left out.
 
@@ -43,12 +48,14 @@ def write_tables(
             "label": np.where(labels.noise, "noise", "signal"),
             "p_signal": verdict.p_signal,
             "corrected": verdict.is_corrected.astype(int),
+            "removed_share": shares,
         },
         _described(
             component="The component's number, from 1.",
             label="The label that was applied: noise is removed, and signal kept.",
             p_signal="The model's probability that the component is signal.",
             corrected="1 where a correction overrode the model.",
+            removed_share="How much of it was removed, from 0 to 1.",
         ),
     )
     columns, descriptions = _regressors(mixing, labels, volumes.dummy_scans)

@@ -105,6 +105,8 @@ def _from_version_1(content: dict[str, Any], path: Path) -> dict[str, Any]:
         job["atlases"] = [
             as_reference(own) if Path(own).is_absolute() else own for own in job["atlases"]
         ]
+        job["settings"]["find_odd_volumes"] = False
+    settings["find_odd_volumes"] = False  # its decomposition has seen every volume
     paths["source"] = content["source"]
     inputs = {name: as_reference(own) for name, own in paths.items() if own}
     inputs["ica"] = {"path": f"{names.run_name(path.stem)}.ica"}
@@ -121,6 +123,15 @@ def find_record(image: Any) -> Record | None:
     """The record of a cleaned image, unless the image has been replaced since."""
     record = record_at(names.sidecar_path(image_path(image)))
     return record if record and _describes(record.content, image) else None
+
+
+def earlier_cleaning(image: Any, path: Path) -> int | None:
+    """If we cleaned this image, the degrees of freedom that it lost: 0 if its record is gone."""
+    with suppress(InputError):
+        if path.is_file() and (record := find_record(path)):
+            return record.content["degrees_of_freedom_lost"]
+    description = image.header["descrip"].item() if isinstance(image, nib.AnalyzeImage) else b""
+    return 0 if re.fullmatch(rb"metaclean .* cleaning", description) else None
 
 
 def find_folder_record(ica_dir: Path, checksum: str) -> Record | None:

@@ -84,6 +84,19 @@ def as_surface(like: SurfaceRun, series: np.ndarray, t_r: float | None) -> Any:
     return nib.Cifti2Image(series, header, like.image.nifti_header, dtype=np.float32)
 
 
+def as_surface_map(like: SurfaceRun, values: np.ndarray, name: str) -> Any:
+    """One value for each vertex or grayordinate of ``like``."""
+    if isinstance(like.image, nib.GiftiImage):
+        return nib.GiftiImage(
+            meta=like.image.meta, darrays=[nib.gifti.GiftiDataArray(values, meta={"Name": name})]
+        )
+    places = like.image.header.get_axis(1)
+    image = nib.Cifti2Image(values[None], (nib.cifti2.ScalarAxis([name]), places))
+    is_dense = isinstance(places, nib.cifti2.BrainModelAxis)
+    image.nifti_header.set_intent("ConnDenseScalar" if is_dense else "ConnParcelScalr")
+    return image
+
+
 def _as_gifti(like: Any, series: np.ndarray) -> Any:
     pieces = [series.T] if len(like.darrays) == 1 else series
     arrays = [

@@ -33,6 +33,7 @@ class Layout:
     count_from: int | None = None
     motion: Any = None
     confounds_file: Any = None
+    events: Any = ()
     feat_highpass: float | None = None
     tables: str | None = None
     methods_file: Path | None = None

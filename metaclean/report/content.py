@@ -8,13 +8,8 @@ from typing import Any
 import numpy as np
 
 from metaclean.classify.labelling import Labelled
+from metaclean.clean.cautions import result_warnings
 from metaclean.clean.quality import Comparison
-
-HIGH_MEAN_FD_MM = 0.5
-HIGH_DVARS_FD = 0.5
-HIGH_VARIANCE_REMOVED = 0.9
-FEW_DEGREES_OF_FREEDOM = 30
-HIGH_DOUBTFUL_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -70,30 +65,18 @@ class RunReport:
 
     @property
     def warnings(self) -> list[str]:
-        labelled = self.labelled
-        found = [*self.notes, *labelled.warnings, *quality_warnings(self.cleaning, self.quality)]
-        n_doubtful, count = labelled.is_doubtful.sum(), len(labelled.labels)
-        if not labelled.corrected and n_doubtful > HIGH_DOUBTFUL_SHARE * count:
-            found.append(f"the model doubts {n_doubtful} of the {count} components: review them")
-        return found
-
-
-def quality_warnings(cleaning: Cleaning | None, quality: Mapping[str, Any]) -> list[str]:
-    found = []
-    if (mean_fd := quality.get("mean_fd") or 0) > HIGH_MEAN_FD_MM:
-        found.append(f"the head moved a lot (mean FD {mean_fd:.2f} mm): consider excluding the run")
-    if (tie := quality.get("dvars_fd_after") or 0) > HIGH_DVARS_FD:
-        found.append(
-            f"the cleaned run still jumps when the head moves (r = {tie:.2f}): "
-            "look for motion among the kept components"
-        )
-    if cleaning and cleaning.variance_removed > HIGH_VARIANCE_REMOVED:
-        found.append(
-            f"cleaning removes {cleaning.variance_removed:.0%} of the variance: "
-            "check that no network is among the removed components"
-        )
-    if cleaning and cleaning.dof_left < FEW_DEGREES_OF_FREEDOM:
-        found.append(
-            f"only {cleaning.dof_left} degrees of freedom are left: correlations will be unreliable"
-        )
-    return found
+        """The record's own, and those that a folder without one earns."""
+        labelled, cleaning = self.labelled, self.cleaning
+        known: dict[str, Any] = {
+            "quality": self.quality,
+            "components": len(labelled.labels),
+            "doubtful_components": np.flatnonzero(labelled.is_doubtful),
+            "reviewed": labelled.is_personal.any(),
+        }
+        if cleaning:
+            known |= {
+                "variance_removed": cleaning.variance_removed,
+                "degrees_of_freedom": {"left": cleaning.dof_left},
+            }
+        found = [*self.notes, *self.record.get("warnings", ()), *labelled.warnings]
+        return list(dict.fromkeys([*found, *result_warnings({**known, **self.record})]))

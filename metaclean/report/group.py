@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from metaclean.report.content import Cleaning, quality_warnings
+from metaclean.clean.cautions import result_warnings
+from metaclean.report.content import Cleaning
 from metaclean.report.pages import figure, sentence
 
 OUTLIER_Z = 3.5
@@ -95,7 +96,7 @@ def summarise_run(
     values = {key: own for key, own in values.items() if own is not None and math.isfinite(own)}
     # Doubt is below 1, so every run that is unfamiliar to the model comes before the rest.
     need = None if any(marks) else record["mean_doubt"] + record["unfamiliar"]
-    warnings = [*map(str, record["warnings"]), *quality_warnings(cleaning, quality)]
+    warnings = [*map(str, record["warnings"]), *result_warnings(record)]
     return RunSummary(name, state, cause, values, list(dict.fromkeys(warnings)), need)
 
 

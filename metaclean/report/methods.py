@@ -57,9 +57,14 @@ def _paragraph(record: Record) -> str:
     engine = "FSL MELODIC" if settings["engine"] == "fsl" else "probabilistic ICA"
     left_out = f"first {dummies}" if dummies else "non-steady-state"
     regression = {
+        "local": "Each noise component was removed only where it was present, by ridge "
+        "regression with spatially varying penalties, and doubtful components were removed in part",
         "soft": "Only the variance that noise components did not share with the others was removed",
         "aggressive": "All variance that the noise components explained was removed",
     }
+    kind = f"{settings['mode']} regression" + "; Griffanti et al., 2014" * (
+        settings["mode"] != "local"
+    )
     sentences = [
         f"BOLD runs were denoised with metaclean {record['versions']['metaclean']}.",
         f"Each run was decomposed by {engine} (Beckmann and Smith, 2004) into {order} "
@@ -72,8 +77,10 @@ def _paragraph(record: Record) -> str:
         f"being signal was below {record['settings']['threshold']:g}%."
         if model
         else "The noise components were given in a list.",
-        f"{regression[settings['mode']]} ({settings['mode']} regression; Griffanti et al., 2014), "
+        f"{regression[settings['mode']]} ({kind}), "
         "with the same time courses in every output space.",
+        "Components that followed the task were kept, unless they were plainly motion."
+        * ("task" in record),
         *_joint_model(settings, "motion" in record["inputs"]),
     ]
     return " ".join(filter(None, sentences))

@@ -1,22 +1,23 @@
 """Applying a fit to the run in one space."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from metaclean import __version__
-from metaclean.clean.regression import Block, Regression
+from metaclean.clean.regression import Block
 from metaclean.clean.temporal import running_line_highpass
 from metaclean.core.errors import InputError
 from metaclean.core.runtime import log
+from metaclean.core.structures import Mask
 from metaclean.io.atomic import atomic_file
 from metaclean.io.bold import LoadedRun
 from metaclean.io.images import as_image, write_image
 from metaclean.io.record import sample_mask_fields
-from metaclean.io.surfaces import SurfaceRun, as_surface
+from metaclean.io.surfaces import SurfaceRun, as_surface, as_surface_map
 from metaclean.io.timing import find_tr
 from metaclean.workflows.fitting import Fit, load_for_cleaning, open_run
 
@@ -26,20 +27,31 @@ class CleanedRun:
 
     def __init__(self, fit: Fit, loaded: LoadedRun | SurfaceRun) -> None:
         self.fit, self.loaded = fit, loaded
-        self.series = series = (
-            loaded.series if isinstance(loaded, SurfaceRun) else loaded.run.series
-        )
-        self._blocks: Callable[[], Iterable[Block]] = lambda: [(slice(0, len(series)), series)]
-        self._mask, self._measured = None, slice(None)
-        if isinstance(loaded, LoadedRun) and loaded.is_complete:
-            self._mask = loaded.run.mask
-        elif isinstance(loaded, LoadedRun):
-            self._blocks, self._measured = loaded.file.blocks, loaded.run.mask.index  # type: ignore[assignment]
-        log.info("Removing %d noise components", fit.model.lost["noise components"])
-        self._regression = Regression(fit.model, self._blocks())
-        zeroed = loaded.non_finite_voxels if self._mask else 0  # type: ignore[union-attr]
+        volume = loaded if isinstance(loaded, LoadedRun) else None
+        self.series = volume.run.series if volume else loaded.series  # type: ignore[union-attr]
+        self.brain = volume.run.mask if volume else None
+        self._is_streamed = bool(volume and not volume.is_complete)
+        self._written = None if self._is_streamed else self.brain
+        self._in_brain: Any = self.brain.index if self._is_streamed else slice(None)  # type: ignore[union-attr]
+        log.info("Removing %d noise components", fit.verdict.labels.noise.sum())
+        whole = self._blocks() if self._is_streamed else None
+        self._regression, self._lost = fit.cleaner.fit(self.series, self.brain, whole)
+        zeroed = volume.non_finite_voxels if volume and volume.is_complete else 0
         if broken := self._regression.non_finite_voxels + zeroed:
             log.info("Writing 0 in %d voxels with non-finite values", broken)
+
+    def _blocks(self) -> Iterator[Block]:
+        """The brain as it is held, with its mended volumes, amid the rest of the file."""
+        if not (self._is_streamed and isinstance(self.loaded, LoadedRun)):
+            yield slice(0, len(self.series)), self.series
+            return
+        is_mended = ~self.loaded.run.is_ordinary
+        for volumes, block in self.loaded.file.blocks():
+            if is_mended[volumes].any():
+                block = np.where(is_mended[volumes, None] & ~np.isfinite(block), 0, block)
+            block = np.require(block, requirements="WO")
+            block[:, self._in_brain] = self.series[volumes]
+            yield volumes, block
 
     @classmethod
     def of(cls, fit: Fit, source: Any, mask: Any, highpass: float | None = None) -> "CleanedRun":
@@ -49,7 +61,9 @@ class CleanedRun:
             cause = f"has {file.n_volumes} volumes, but the decomposed run has {volumes.n_volumes}"
             raise InputError(file.path, cause, "Give the same run in every space")
         find_tr(file, fit.t_r)  # warns if this file states another
-        loaded = load_for_cleaning(file, mask, fit.t_r, volumes.dummy_scans)
+        loaded, _ = load_for_cleaning(
+            file, mask, fit.t_r, volumes.dummy_scans, lambda _: fit.confounds.odd
+        )
         if isinstance(loaded, SurfaceRun) and highpass is not None and fit.t_r:
             series = loaded.series
             series[:] = running_line_highpass(series, fit.t_r, highpass) + series.mean(axis=0)
@@ -58,7 +72,36 @@ class CleanedRun:
     @property
     def variance_removed(self) -> float:
         """The share of the brain's variance; known once the run has been written."""
-        return self._regression.variance_removed(self._measured)
+        return self._regression.variance_removed(self._in_brain)
+
+    @property
+    def dof_lost(self) -> dict[str, int]:
+        """By cause. In local mode, the components' is the mean over the brain."""
+        varies = self.series[-1] != self.series[len(self.series) // 2]
+        mean = float(self._lost[varies].mean()) if varies.any() else 0
+        return self.fit.model.lost | (
+            {"noise components": round(mean)} if self.fit.cleaner.local else {}
+        )
+
+    def at(self, voxels: Mask) -> tuple[np.ndarray, np.ndarray]:
+        """Some voxels of the brain, before and after cleaning."""
+        assert self.brain is not None
+        columns = np.flatnonzero(self.brain.pick(voxels.volume))
+        before = self.series.take(columns, axis=1)
+        return before, self._regression.cleaned_at(
+            before, voxels.index if self._is_streamed else columns
+        )
+
+    def write_dof_map(self, path: Path) -> None:
+        """Outside an automatic mask the cleaning is soft, and costs every voxel the same."""
+        lost = np.full(self._regression.n_voxels, self.fit.shares.sum(), np.float32)
+        lost[self._in_brain] = self._lost
+        lost += self.fit.model.n_confounds
+        if isinstance(self.loaded, SurfaceRun):
+            with atomic_file(path) as partial:
+                as_surface_map(self.loaded, lost, "degrees of freedom lost").to_filename(partial)
+        else:
+            write_image(path, self.loaded.file, [lost[None]], None, self._written)
 
     def image(self) -> Any:
         values = np.empty((len(self.fit.mixing), self._regression.n_voxels), np.float32)
@@ -68,7 +111,7 @@ class CleanedRun:
             row[:] = volume
         if isinstance(self.loaded, SurfaceRun):
             return as_surface(self.loaded, values, self.fit.t_r)
-        return as_image(self.loaded.file, values, self._mask, self.fit.t_r, *self._notes())
+        return as_image(self.loaded.file, values, self._written, self.fit.t_r, *self._notes())
 
     def write(self, path: Path) -> None:
         if isinstance(self.loaded, SurfaceRun):
@@ -76,7 +119,7 @@ class CleanedRun:
                 self.image().to_filename(partial)
             return
         file, blocks = self.loaded.file, self._cleaned()
-        write_image(path, file, blocks, file.n_volumes, self._mask, self.fit.t_r, *self._notes())
+        write_image(path, file, blocks, file.n_volumes, self._written, self.fit.t_r, *self._notes())
 
     def _cleaned(self) -> Iterator[np.ndarray]:
         return self._regression.clean(self._blocks())

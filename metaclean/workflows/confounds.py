@@ -21,7 +21,7 @@ from metaclean.clean.temporal import fast_cosines, running_line_highpass, spikes
 from metaclean.core.errors import InputError
 from metaclean.core.options.denoising import CleanSettings, words_of
 from metaclean.core.runtime import log
-from metaclean.core.structures import SampleMask
+from metaclean.core.structures import OddVolumes, SampleMask
 from metaclean.io.confounds import (
     MOTION_COLUMNS,
     confound_columns,
@@ -49,6 +49,7 @@ class Confounds:
     volumes: SampleMask
     motion: np.ndarray | None
     given: list[Any]
+    odd: OddVolumes
 
     @property
     def fd(self) -> np.ndarray | None:
@@ -102,12 +103,14 @@ class ConfoundSources:
 def gather_confounds(
     layout: Layout,
     settings: CleanSettings,
-    steady: SampleMask,
+    n_volumes: int,
+    odd: OddVolumes,
     t_r: float | None,
     brain: np.ndarray | None = None,
 ) -> Confounds:
     """Build every regressor. ``brain`` is the run's (volumes, voxels), for its global signal."""
-    bold, n_volumes, dummy_scans = layout.targets[0].source, steady.n_volumes, steady.dummy_scans
+    bold, dummy_scans = layout.targets[0].source, odd.dummy_scans
+    steady = SampleMask(n_volumes, dummy_scans)
     sources = ConfoundSources(image_path(bold), n_volumes, layout.motion, layout.confounds_file)
     sources.wanted, numbers = _split(settings.confounds, n_volumes)
 
@@ -115,11 +118,11 @@ def gather_confounds(
         "framewise_displacement": settings.fd_threshold,
         "std_dvars": settings.dvars_threshold,
     }
-    censored = np.zeros(n_volumes, bool)
+    censored = np.isin(np.arange(n_volumes), list(odd.causes))
     for column, limit in limits.items():
         if limit:
             censored |= (sources.columns(column, brain)[:, 0] > limit) & steady.steady
-    groups = {"censored volumes": spikes(censored)} if censored.any() else {}
+    groups = {}
 
     filters = {
         "high-pass": (cosine_drifts, settings.highpass),
@@ -135,11 +138,15 @@ def gather_confounds(
     groups |= {"confounds": np.hstack(numbers)} if numbers else {}
     if t_r and (cutoff := layout.feat_highpass) is not None:
         groups = {name: running_line_highpass(own, t_r, cutoff) for name, own in groups.items()}
+    if odd.steps:
+        groups = {"steps": 1.0 * np.greater_equal.outer(np.arange(n_volumes), odd.steps), **groups}
+    if censored.any():
+        groups = {"censored volumes": spikes(censored), **groups}
 
     volumes = SampleMask(n_volumes, dummy_scans, tuple(np.flatnonzero(censored).tolist()))
     _require_degrees_of_freedom(groups, n_volumes - dummy_scans, sources.bold)
     given = [*sources.wanted, *(own.tolist() for own in numbers)]
-    return Confounds(groups, volumes, sources.motion_if_known(), given)
+    return Confounds(groups, volumes, sources.motion_if_known(), given, odd)
 
 
 def _split(confounds: Any, n_volumes: int) -> tuple[list[str], list[np.ndarray]]:

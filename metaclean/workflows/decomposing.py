@@ -42,7 +42,26 @@ class Decomposer:
         for array in (run.mask.grid.affine, run.mask.index, run.series):
             checksum = isal_zlib.crc32(array.data, checksum)
         found = {"data": f"{checksum:08x}", "tr": run.t_r, "dummy_scans": run.dummy_scans}
-        return self.settings.keywords(IcaSettings) | found
+        chosen = {name: getattr(self.settings, name) for name in ("dim", "seed", "engine")}
+        return chosen | found | self._odd_volumes
+
+    @property
+    def _odd_volumes(self) -> dict[str, Any]:
+        return {"odd_volumes": odd} if (odd := self.loaded.odd.to_json()) else {}
+
+    def warn(self) -> None:
+        summary = self.summary
+        if (estimated := summary["estimated_order"] or 0) > summary["components"]:
+            log.warning(
+                "Capping the estimated %d components at %d (see --dim)",
+                estimated,
+                summary["components"],
+            )
+        if summary["converged"] is False:
+            log.warning(
+                "ICA was still moving after %d iterations; keeping its result",
+                summary["iterations"],
+            )
 
     def _is_on_disk(self) -> bool:
         folder = self.ica_dir
@@ -101,6 +120,7 @@ class Decomposer:
             "voxels": n_voxels,
             "dropped_voxels": len(self.loaded.run.mask) - n_voxels,
             "non_finite_voxels": self.loaded.non_finite_voxels,
+            **self._odd_volumes,
         }
 
     def write(self, staged_dir: Path) -> None:
@@ -127,10 +147,17 @@ def write_ica(options: DecomposeOptions, may_replace: bool = False) -> Path:
     out = Path(options.out)
     finish_publishing(out.parent, out)
     with limit_threads(options.nthreads):
-        loaded = load_run(options.bold, options.mask, options.tr, options.dummy_scans)
+        loaded = load_run(
+            options.bold,
+            options.mask,
+            options.tr,
+            options.dummy_scans,
+            find_odd=options.find_odd_volumes,
+        )
         ica = Decomposer(options.bold, options.mask, loaded, options, out, may_replace)
         if not ica.is_kept:
             ica.check()
             with staged_files(out, ica.stale_files, ica.check) as staging:
                 ica.write(staging)
+    ica.warn()
     return out

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from metaclean.classify.labelling import Labelled
 from metaclean.core.errors import InputError
 from metaclean.core.options.declare import with_options
 from metaclean.core.options.denoising import CleanOptions, RunInputs, RunOptions, Settings
-from metaclean.core.runtime import limit_threads, log
+from metaclean.core.runtime import limit_threads, noting_warnings
 from metaclean.core.structures import Labels
 from metaclean.io import names
 from metaclean.io.atomic import finish_publishing, refuse_overwrite, staged_files, write_json
@@ -26,7 +25,13 @@ from metaclean.layouts.plan import Layout
 from metaclean.report.methods import write_methods
 from metaclean.workflows.cleaning import CleanedRun
 from metaclean.workflows.fitting import Fit, fit_components, fit_given_components
-from metaclean.workflows.recording import describe_fit, describe_inputs
+from metaclean.workflows.recording import (
+    assess,
+    describe_cleaning,
+    describe_fit,
+    describe_inputs,
+    finish_warnings,
+)
 
 # Writes a layout's further files into the staging folder, and gives further fields of the record.
 Extras = Callable[[Path, Fit, LoadedRun | SurfaceRun], dict[str, Any]]
@@ -92,63 +97,91 @@ def clean_run(options: CleanOptions) -> Result:
 def denoise(
     layout: Layout, settings: Settings, nthreads: int | None = None, extras: Extras | None = None
 ) -> Result:
-    """Clean each of the layout's targets with one model. All files are written, or none."""
-    main, ica = layout.targets[0], None
+    """Clean each of the layout's targets with one model. All files are written, or none.
+
+    But a run with no signal component gets its decomposition and report, to review.
+    """
+    main, ica, refusal = layout.targets[0], None, None
     finish_publishing(layout.folder, *filter(None, [layout.ica_dir]))
     _check_outputs(layout)
+
+    def stale() -> list[Path]:
+        images = [own.out_file for own in layout.targets if refusal]
+        return [*earlier_outputs(main.out_file), *images, *map(names.sidecar_path, images)]
+
     with (
         limit_threads(nthreads),
-        staged_files(
-            layout.folder,
-            stale=lambda: earlier_outputs(main.out_file),
-            check=lambda: ica and ica.check(),
-        ) as staging,
+        noting_warnings() as warnings,
+        staged_files(layout.folder, stale, check=lambda: ica and ica.check()) as staging,
     ):
         loaded: LoadedRun | SurfaceRun
         if layout.ica_dir:
             staged_ica = staging / layout.ica_dir.name
             staged_ica.mkdir()  # first, since it tells whose folder a killed job left
             fit, ica = fit_components(layout, settings)
-            loaded, predicted, details = ica.loaded, fit.verdict.predicted, fit.verdict.details
+            loaded, verdict = ica.loaded, fit.verdict
             ica.write(staged_ica)
-            write_predictions(staged_ica, Path(), fit.checksum, predicted, details)  # type: ignore[arg-type]
+            assert verdict.predicted is not None
+            write_predictions(
+                staged_ica, Path(), ica.decomposition.checksum, verdict.predicted, verdict.details
+            )
+            refusal = fit.refusal(image_path(main.source))
         else:
             fit, loaded = fit_given_components(layout, settings)
+            if layout.labels is None and (error := fit.refusal(image_path(main.source))):
+                raise error
 
-        shared = describe_fit(fit, layout.pipeline)
-        if layout.tables:
-            shared |= write_tables(
-                staging / layout.tables, fit.mixing, fit.verdict, fit.model, fit.confounds.volumes
-            )
-        records = {}
-        for target in layout.targets:
-            cleaned = (
-                CleanedRun(fit, loaded)
-                if target is main
-                else CleanedRun.of(fit, target.source, target.mask, layout.feat_highpass)
-            )
-            cleaned.write(path := staging / target.out_file.name)
-            own = {"checksum": image_checksum(path), "variance_removed": cleaned.variance_removed}
-            record = {**target.sidecar, **shared, **describe_inputs(fit, layout, target), **own}
-            records[names.sidecar_path(path)] = record
-            del cleaned  # one further space is held at a time
-
-        record = records.pop(record_file := names.sidecar_path(staging / main.out_file.name))
-        for path, other in records.items():
-            write_json(path, other)
-        if layout.methods_file:
-            write_methods(staging / layout.methods_file.name, [record], with_results=True)
-        record |= extras(staging, fit, loaded) if extras else {}
-        record["outputs"] = stamps_of(staging, staging.rglob("*"))
-        if layout.report_file and isinstance(fit.verdict, Labelled) and ica:
+        cleaned = CleanedRun(fit, loaded)
+        comparison, assessment = assess(cleaned) if layout.tables else (None, {})
+        record = describe_fit(fit, layout.pipeline) | assessment
+        others = {} if refusal else _write_cleaned(staging, layout, cleaned, record)
+        record["warnings"] = finish_warnings(fit, record, image_path(main.source), warnings)
+        if not refusal:
+            for path, other in others.items():
+                write_json(path, {**other, "warnings": record["warnings"]})
+            record |= extras(staging, fit, loaded) if extras else {}
+            record["outputs"] = stamps_of(staging, staging.rglob("*"))
+        if layout.report_file:
             from metaclean.workflows.reporting import write_run_report
 
-            page = staging / layout.report_file.name
-            record["quality"] = write_run_report(page, fit, ica.loaded.run, record)
-        write_json(record_file, record)
-    for warning in fit.verdict.warnings:
-        log.warning("%s: %s", image_path(main.source), warning)
+            write_run_report(staging / layout.report_file.name, fit, comparison, record)
+        if not refusal:
+            write_json(names.sidecar_path(staging / main.out_file.name), record)
+    if refusal:
+        raise refusal
     return Result(main.out_file, fit.verdict.labels, record)
+
+
+def _write_cleaned(
+    staging: Path, layout: Layout, first: CleanedRun, record: dict[str, Any]
+) -> dict[Path, dict[str, Any]]:
+    """Write the images and tables. Completes ``record``, and returns those of the other spaces."""
+    fit, records = first.fit, {}
+    if layout.tables:
+        parts = fit.mixing, fit.verdict, fit.model, fit.confounds.volumes, fit.shares
+        record |= write_tables(staging / layout.tables, *parts)
+    for target in layout.targets:
+        is_first = target is layout.targets[0]
+        cleaned = (
+            first
+            if is_first
+            else CleanedRun.of(fit, target.source, target.mask, layout.feat_highpass)
+        )
+        cleaned.write(path := staging / target.out_file.name)
+        if fit.settings.mode == "local":
+            cleaned.write_dof_map(names.dof_path(path))
+        own = describe_inputs(fit, layout, target) | describe_cleaning(cleaned)
+        records[names.sidecar_path(path)] = {
+            **target.sidecar,
+            **record,
+            **own,
+            "checksum": image_checksum(path),
+        }
+        del cleaned  # one further space is held at a time
+    record |= records.pop(next(iter(records)))
+    if layout.methods_file:
+        write_methods(staging / layout.methods_file.name, [record], with_results=True)
+    return records
 
 
 def _check_outputs(layout: Layout) -> None:

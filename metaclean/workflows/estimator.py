@@ -9,14 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from metaclean.classify.labelling import Labelled, classify
+from metaclean.classify.labelling import classify
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.options.declare import Threads
 from metaclean.core.options.denoising import RunInputs, Settings
-from metaclean.core.runtime import limit_threads, log
+from metaclean.core.runtime import limit_threads, noting_warnings
 from metaclean.ica.match import is_of_another_run
 from metaclean.io.atomic import write_text
-from metaclean.io.bold import LoadedRun
 from metaclean.io.images import as_image, image_path, open_image
 from metaclean.io.surfaces import is_surface
 from metaclean.layouts.plain import run_files
@@ -24,7 +23,7 @@ from metaclean.layouts.plan import Layout, Target
 from metaclean.report.run_page import render_run
 from metaclean.workflows.cleaning import CleanedRun
 from metaclean.workflows.fitting import fit_components
-from metaclean.workflows.recording import describe_fit
+from metaclean.workflows.recording import assess, describe_cleaning, describe_fit, finish_warnings
 from metaclean.workflows.reporting import run_report
 
 _NILEARN_NAMES = {"mask": "mask_img", "tr": "t_r"}
@@ -70,17 +69,15 @@ class Denoiser(_Parameters, BaseEstimator):
     def fit(self, img: Any, y: None = None, **of_this_run: Any) -> Self:
         """Find and label the components of ``img``.
 
-        ``confounds``, ``confounds_file`` and ``motion`` may be given here in place of the
-        estimator's own, and ``labels`` in place of the model's.
+        ``confounds``, ``confounds_file``, ``motion`` and ``events`` may be given here in place of
+        the estimator's own, and ``labels`` in place of the model's.
         """
         self._fit_run(img, **of_this_run)
         return self
 
     def fit_transform(self, img: Any, y: None = None, **of_this_run: Any) -> Any:
         """``fit``, and return the cleaned image."""
-        loaded = self._fit_run(img, **of_this_run)
-        with limit_threads(self.nthreads):
-            return CleanedRun(self._fit, loaded).image()
+        return self._fit_run(img, **of_this_run)
 
     def transform(self, img: Any, mask_img: Any = None) -> Any:
         """Clean the fitted run in any space, on surfaces too. ``mask_img`` is that space's mask."""
@@ -105,25 +102,28 @@ class Denoiser(_Parameters, BaseEstimator):
             labelled = replace(labelled, gradcam=explained.gradcam)
             return Page(render_run(replace(self._report, labelled=labelled)))
 
-    def _fit_run(self, img: Any, labels: Any = None, **of_this_run: Any) -> LoadedRun:
+    def _fit_run(self, img: Any, labels: Any = None, **of_this_run: Any) -> Any:
         given = {
             own.name: getattr(self, _NILEARN_NAMES.get(own.name, own.name)) for own in _OPTIONS
         }
         given |= {name: value for name, value in of_this_run.items() if value is not None}
         target, nthreads = Target(img, Path(), given.pop("mask")), given.pop("nthreads")
-        inputs = {name: given.pop(name) for name in ("motion", "confounds_file")}
-        with limit_threads(nthreads):
+        inputs = {name: given.pop(name) for name in ("motion", "confounds_file", "events")}
+        inputs["events"] = RunInputs(events=inputs["events"]).events
+        with limit_threads(nthreads), noting_warnings() as warnings:
             fit, ica = fit_components(
                 Layout("run", [target], labels=labels, **inputs), Settings(**given)
             )
-            assert isinstance(fit.verdict, Labelled)
-            name, record = run_files(img, "").name, describe_fit(fit, "run")
-            self._report = run_report(name, fit, ica.loaded.run, record)
-        for warning in fit.verdict.warnings:
-            log.warning("%s: %s", image_path(img), warning)
+            if refusal := fit.refusal(image_path(img)):
+                raise refusal
+            cleaned = CleanedRun(fit, ica.loaded)
+            image, (comparison, assessment) = cleaned.image(), assess(cleaned)
+            record = describe_fit(fit, "run") | assessment | describe_cleaning(cleaned)
+            record["warnings"] = finish_warnings(fit, record, image_path(img), warnings)
+            self._report = run_report(run_files(img, "").name, fit, comparison, record)
         found = ica.decomposition
         self._fit, self._grid = fit, found.mask.grid
         self.components_img_ = as_image(ica.loaded.file, found.maps, found.mask)
         self.mixing_, self.labels_ = fit.mixing, fit.verdict.labels
         self.sample_mask_ = np.flatnonzero(fit.confounds.volumes.kept)
-        return ica.loaded
+        return image

@@ -1,5 +1,6 @@
 """All that is learned about a run before it is cleaned: components, labels and confounds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,16 +8,21 @@ from typing import Any
 import numpy as np
 
 from metaclean.classify.labelling import Verdict, classify
-from metaclean.clean.regression import NoiseModel, build_noise_model
+from metaclean.clean.cautions import odd_volume_warnings
+from metaclean.clean.cleaner import Cleaner, build_cleaner
+from metaclean.clean.odd_volumes import mend, non_finite_volumes
+from metaclean.clean.regression import NoiseModel
+from metaclean.clean.task import Task, judge_components
 from metaclean.core.errors import InputError
 from metaclean.core.options.denoising import Settings
 from metaclean.core.runtime import log
-from metaclean.core.structures import SampleMask, count_dummy_scans, mixing_checksum
+from metaclean.core.structures import Decomposition, OddVolumes, count_dummy_scans, mixing_checksum
 from metaclean.ica.match import is_of_another_run
 from metaclean.io import melodic
 from metaclean.io.applied_labels import find_labels, personal_labels, saved_predictions
 from metaclean.io.bold import LoadedRun, load_run, load_voxels, marked_dummy_scans, open_bold
 from metaclean.io.confounds import read_regressors
+from metaclean.io.events import read_task
 from metaclean.io.images import ImageFile
 from metaclean.io.labels import read_labels
 from metaclean.io.predictions import protect_edited_labels, read_predictions
@@ -30,18 +36,48 @@ from metaclean.workflows.labelling import loading_classifier
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Components:
     """``ica`` is where the time courses are on disk, and ``checksum`` identifies them."""
+
+    mixing: np.ndarray
+    checksum: str
+    ica: Path | None
+    summary: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """``shares`` is how much of each component goes, and ``followers`` follow the task."""
 
     settings: Settings
     t_r: float | None
     confounds: Confounds
-    mixing: np.ndarray
-    checksum: str
+    components: Components
     verdict: Verdict
-    model: NoiseModel
-    ica: Path | None
-    ica_summary: dict[str, Any]
+    shares: np.ndarray
+    cleaner: Cleaner
+    task: Task | None
+    followers: list[dict[str, Any]]
+
+    @property
+    def mixing(self) -> np.ndarray:
+        return self.components.mixing
+
+    @property
+    def model(self) -> NoiseModel:
+        return self.cleaner.model
+
+    def refusal(self, bold: Path) -> InputError | None:
+        """Why the run must not be cleaned: removing every component leaves no brain signal."""
+        if not self.verdict.labels.noise.all() or self.verdict.is_personal.all():
+            return None
+        cause = (
+            f"the model would keep none of its {len(self.shares)} components, so it is not cleaned"
+        )
+        remedy = (
+            "Check that it is a motion-corrected brain, or label its signal with metaclean review"
+        )
+        return InputError(bold, cause, f"{remedy} and run this again")
 
 
 def open_run(source: Any) -> ImageFile | SurfaceRun:
@@ -51,28 +87,23 @@ def open_run(source: Any) -> ImageFile | SurfaceRun:
 def fit_components(layout: Layout, settings: Settings) -> tuple[Fit, Decomposer]:
     """Decompose and label the first target. Nothing is written."""
     target, ica_dir = layout.targets[0], layout.ica_dir
-    bold, dummy_scans = open_bold(target.source), settings.dummy_scans
-    if dummy_scans is None:
-        dummy_scans = marked_dummy_scans(bold.path, bold.n_volumes, layout.confounds_file)
     if ica_dir:
         protect_edited_labels(ica_dir)
     with loading_classifier(settings) as classifier:
-        loaded = load_run(target.source, target.mask, settings.tr, dummy_scans)
-        run, steady = loaded.run, SampleMask(bold.n_volumes, dummy_scans)
-        confounds = gather_confounds(layout, settings, steady, run.t_r, run.series)
+        finding: Any = {"table": layout.confounds_file, "find_odd": settings.find_odd_volumes}
+        loaded = load_run(target.source, target.mask, settings.tr, settings.dummy_scans, **finding)
+        run, n_volumes = loaded.run, loaded.file.n_volumes
+        confounds = gather_confounds(layout, settings, n_volumes, loaded.odd, run.t_r, run.series)
+        task = read_task(layout.events, n_volumes, run.t_r)
         ica = Decomposer(target.source, target.mask, loaded, settings, ica_dir)
-        mixing, gradcam = ica.decomposition.mixing, "doubtful" if layout.report_file else None
-        verdict = classify(
-            ica.decomposition, classifier(), settings.head, settings.threshold, gradcam
-        )
+        found, gradcam = ica.decomposition, "doubtful" if layout.report_file else None
+        verdict = classify(found, classifier(), settings.head, settings.threshold, gradcam)
+    ica.warn()
     personal = personal_labels(ica_dir) if ica_dir else layout.labels
     if personal is not None:
-        verdict = replace(verdict, corrected=read_labels(personal, mixing))
-    model = _noise_model(mixing, verdict, settings, confounds)
-    checksum = mixing_checksum(mixing)
-    return Fit(
-        settings, run.t_r, confounds, mixing, checksum, verdict, model, ica_dir, ica.summary
-    ), ica
+        verdict = replace(verdict, corrected=read_labels(personal, found.mixing))
+    components = Components(found.mixing, found.checksum, ica_dir, ica.summary)
+    return _complete(settings, run.t_r, confounds, components, verdict, task, found), ica
 
 
 def fit_given_components(layout: Layout, settings: Settings) -> tuple[Fit, LoadedRun | SurfaceRun]:
@@ -91,42 +122,74 @@ def fit_given_components(layout: Layout, settings: Settings) -> tuple[Fit, Loade
     verdict = _read_verdict(layout, ica_dir, stored)
     mixing, dummy_scans = _align(stored, file, settings.dummy_scans, source)
     summary = melodic.ica_summary(ica_dir) if ica_dir else {}
-    if layout.pipeline == "clean" and not (summary or dummy_scans or settings.dummy_scans == 0):
+    is_foreign = layout.pipeline == "clean" and not summary
+    if is_foreign and not (dummy_scans or settings.dummy_scans == 0):
         dummy_scans = marked_dummy_scans(file.path, file.n_volumes, layout.confounds_file)
 
+    def find_odd(series: np.ndarray) -> OddVolumes:
+        """Those that our ICA left out. Another program's has a component for any but NaN."""
+        odd = OddVolumes.from_json(dummy_scans, summary.get("odd_volumes", {}))
+        broken = non_finite_volumes(series) if is_foreign else []
+        causes = dict.fromkeys(broken, "non-finite") | odd.causes
+        odd = replace(odd, causes={own: why for own, why in causes.items() if own >= dummy_scans})
+        for warning in odd_volume_warnings(odd, dummy_scans):
+            log.warning("%s: %s", file.path, warning)
+        return odd
+
     t_r = find_tr(file, settings.tr, melodic.stated_trs(ica_dir) if ica_dir else None)
-    if t_r is None and (settings.highpass or settings.lowpass):
+    if t_r is None and (settings.highpass or settings.lowpass or len(layout.events)):
         t_r = require_tr(file)
-    loaded = load_for_cleaning(file, target.mask, t_r, dummy_scans)
+    loaded, odd = load_for_cleaning(file, target.mask, t_r, dummy_scans, find_odd)
     series = loaded.series if isinstance(loaded, SurfaceRun) else loaded.run.series
-    if ica_dir and is_of_another_run(mixing[dummy_scans:], series[dummy_scans:]):
+    confounds = gather_confounds(layout, settings, file.n_volumes, odd, t_r, series)
+    if ica_dir and not odd.steps and is_of_another_run(mixing[dummy_scans:], series[dummy_scans:]):
         cause = f"its time courses do not come from {file.path}"
         raise InputError(ica_dir, cause, "Give this run's own ICA, or decompose it again")
-    steady = SampleMask(file.n_volumes, dummy_scans)
-    confounds = gather_confounds(layout, settings, steady, t_r, series)
-    model, checksum = _noise_model(mixing, verdict, settings, confounds), mixing_checksum(stored)
-    fit = Fit(
-        settings, t_r, confounds, mixing, checksum, verdict, model, ica_dir or source, summary
-    )
-    return fit, loaded
+    task, found = read_task(layout.events, file.n_volumes, t_r or 0), None
+    if task and ica_dir and melodic.find_image(ica_dir, "melodic_IC"):
+        found = melodic.read_decomposition(ica_dir, t_r)
+    components = Components(mixing, mixing_checksum(stored), ica_dir or source, summary)
+    return _complete(settings, t_r, confounds, components, verdict, task, found), loaded
 
 
 def load_for_cleaning(
-    file: ImageFile | SurfaceRun, mask: Any, t_r: float | None, dummy_scans: int
-) -> LoadedRun | SurfaceRun:
+    file: ImageFile | SurfaceRun,
+    mask: Any,
+    t_r: float | None,
+    dummy_scans: int,
+    find_odd: Callable[[np.ndarray], OddVolumes],
+) -> tuple[LoadedRun | SurfaceRun, OddVolumes]:
     if isinstance(file, ImageFile):
-        return load_voxels(file, mask, t_r, dummy_scans)
+        loaded = load_voxels(file, mask, t_r, dummy_scans, find_odd)
+        return loaded, loaded.odd
     if mask is not None:
         raise InputError(file.path, "a surface run takes no mask", "Leave --mask out")
-    file.series[:, ~np.isfinite(file.series).all(axis=0)] = 0
-    return file
+    mend(file.series, odd := find_odd(file.series))
+    return file, odd
 
 
-def _noise_model(
-    mixing: np.ndarray, verdict: Verdict, settings: Settings, confounds: Confounds
-) -> NoiseModel:
-    noise, steady = verdict.labels.noise, confounds.volumes.steady
-    return build_noise_model(mixing, noise, settings.mode, confounds.groups, steady)
+def _complete(
+    settings: Settings,
+    t_r: float | None,
+    confounds: Confounds,
+    components: Components,
+    verdict: Verdict,
+    task: Task | None,
+    decomposition: Decomposition | None,
+) -> Fit:
+    """Keep what follows the task, and build the cleaning."""
+    mixing, volumes, followers = components.mixing, confounds.volumes, []
+    if task and t_r:
+        followers = judge_components(
+            mixing, task, volumes.kept, t_r, confounds.motion, decomposition
+        )
+        numbers = [own["component"] for own in followers if not own["motion"]]
+        verdict = replace(verdict, follows_task=np.isin(np.arange(mixing.shape[1]) + 1, numbers))
+    shares, design = verdict.removed_shares(settings.mode), task.regressors if task else None
+    cleaner = build_cleaner(
+        mixing, shares, settings.mode, confounds.groups, volumes.steady, t_r, design
+    )
+    return Fit(settings, t_r, confounds, components, verdict, shares, cleaner, task, followers)
 
 
 def _read_verdict(layout: Layout, ica_dir: Path | None, mixing: np.ndarray) -> Verdict:

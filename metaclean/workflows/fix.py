@@ -15,7 +15,7 @@ from metaclean.core.options.declare import with_options
 from metaclean.core.options.denoising import DecomposeOptions, Settings
 from metaclean.core.options.fix import FixApplyOptions, FixClassifyOptions, FixCleaning, FixOptions
 from metaclean.core.runtime import limit_threads, log
-from metaclean.core.structures import Labels, SampleMask, count_dummy_scans
+from metaclean.core.structures import Labels, OddVolumes, count_dummy_scans
 from metaclean.ica.match import is_of_another_run
 from metaclean.io import melodic, names
 from metaclean.io.applied_labels import personal_labels
@@ -50,7 +50,7 @@ def fix(options: FixOptions) -> tuple[FixLabels, Result]:
     folder = FeatFolder.at(options.feat)
     # What the cleaning would refuse is refused before any label is written.
     layout, settings = _plan(folder, folder.output_folder(options.out), options)
-    gather_confounds(layout, settings, SampleMask(open_bold(folder.bold).n_volumes), settings.tr)
+    gather_confounds(layout, settings, open_bold(folder.bold).n_volumes, OddVolumes(), settings.tr)
     labelled = fix_classify(**options.keywords(FixClassifyOptions))
     return labelled, fix_apply(labelled.labels_file, **options.keywords(FixApplyOptions))
 

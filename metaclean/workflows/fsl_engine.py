@@ -23,7 +23,7 @@ def fsl_melodic(loaded: LoadedRun, dim: int, seed: int) -> IcaFit:
     if (program := shutil.which("melodic")) is None:
         remedy = "Load FSL, or leave --engine out to use the built-in ICA"
         raise InputError("--engine fsl", "FSL's melodic is not on the PATH", remedy)
-    run = loaded.run
+    run, series = loaded.run, loaded.run.ordinary()
     # FSL's programs split paths at spaces, so MELODIC runs in the folder, on bare names.
     command = [
         str(Path(program).absolute()),
@@ -38,8 +38,8 @@ def fsl_melodic(loaded: LoadedRun, dim: int, seed: int) -> IcaFit:
     command += [f"--tr={run.t_r:f}", f"--seed={seed}"]
     with tempfile.TemporaryDirectory() as folder:
         bold, mask, out = (Path(folder, name) for name in command[2:7:2])
-        write_image(bold, loaded.file, [run.steady], len(run.steady), run.mask, run.t_r)
-        write_image(mask, loaded.file, [np.ptp(run.steady, axis=0)[None] > 0], None, run.mask)
+        write_image(bold, loaded.file, [series], len(series), run.mask, run.t_r)
+        write_image(mask, loaded.file, [np.ptp(series, axis=0)[None] > 0], None, run.mask)
         environment = os.environ | {"FSLOUTPUTTYPE": "NIFTI_GZ"}
         done = subprocess.run(
             command, cwd=folder, env=environment, capture_output=True, check=False
@@ -51,6 +51,6 @@ def fsl_melodic(loaded: LoadedRun, dim: int, seed: int) -> IcaFit:
         found, stats = read_decomposition(out, run.t_r), read_matrix(out / "melodic_ICstats")[0]
     # MELODIC's mixture model takes most of its time. Ours puts the maps on the same scale.
     null_mean, null_sd = (own[:, None].astype(np.float32) for own in fit_null(found.maps))
-    mixing = np.pad(found.mixing, ((run.dummy_scans, 0), (0, 0)))
+    mixing = run.with_all_volumes(found.mixing)
     found = replace(found, maps=(found.maps - null_mean) / null_sd, mixing=mixing)
     return IcaFit(found, stats, None, None, None)

@@ -2,26 +2,41 @@
 
 import platform
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from metaclean import __version__
-from metaclean.classify.labelling import doubt
-from metaclean.clean.quality import quality_figures
+from metaclean.classify.labelling import Labelled, doubt
+from metaclean.clean.cautions import result_warnings
+from metaclean.clean.head_motion import residual_motion_mm
+from metaclean.clean.outcomes import compare_cleanings
+from metaclean.clean.quality import (
+    Comparison,
+    brain_tissue,
+    compare,
+    quality_figures,
+    sample_tissue,
+    variance_shares,
+)
+from metaclean.clean.task import effects_left
+from metaclean.core.runtime import log
+from metaclean.io.bold import LoadedRun
 from metaclean.io.confounds import find_confounds
 from metaclean.io.images import image_path
 from metaclean.io.motion import open_motion
-from metaclean.io.record import RECORD_VERSION, sample_mask_fields
+from metaclean.io.record import RECORD_VERSION, earlier_cleaning, sample_mask_fields
 from metaclean.io.references import refer_to
 from metaclean.io.tables import is_path
 from metaclean.layouts.plan import Layout, Target
+from metaclean.workflows.cleaning import CleanedRun
 from metaclean.workflows.fitting import Fit
 
 
 def describe_fit(fit: Fit, pipeline: str) -> dict[str, Any]:
     """The fields that are the same in every space, and name no file."""
-    verdict, model, volumes = fit.verdict, fit.model, fit.confounds.volumes
+    verdict, mode, volumes = fit.verdict, fit.settings.mode, fit.confounds.volumes
     settings = fit.settings.keywords() | {
         "tr": fit.t_r,
         "dummy_scans": volumes.dummy_scans,
@@ -33,35 +48,90 @@ def describe_fit(fit: Fit, pipeline: str) -> dict[str, Any]:
     return {
         "format_version": RECORD_VERSION,
         "pipeline": pipeline,
-        "Description": f"Denoised by metaclean, with {model.mode} regression.",
-        "DenoisingMode": model.mode,
+        "Description": f"Denoised by metaclean, in {mode} mode.",
+        "DenoisingMode": mode,
         "RepetitionTime": fit.t_r,
         **sample_mask_fields(volumes),
+        "OddVolumes": fit.confounds.odd.to_json(),
         "settings": settings,
         "versions": {"metaclean": __version__, "python": platform.python_version(), **libraries},
         "model": verdict.details.get("model"),
-        "ica": fit.ica_summary,
-        "decomposition": fit.checksum,
+        "ica": fit.components.summary,
+        "decomposition": fit.components.checksum,
         "components": len(verdict.labels),
         "noise_components": verdict.labels.noise_numbers,
+        "removed_shares": fit.shares.round(4).tolist(),
         "reviewed": bool(verdict.corrected and verdict.corrected.seen.any()),
         "reviewed_labels": verdict.corrected and verdict.corrected.marks,
         "corrected_components": (np.flatnonzero(verdict.is_corrected) + 1).tolist(),
         "doubtful_components": (np.flatnonzero(verdict.is_doubtful) + 1).tolist(),
         "mean_doubt": float(np.nan_to_num(doubt(verdict.p_signal)).mean()),
         "unfamiliar": verdict.details.get("unfamiliar", False),
-        "degrees_of_freedom_lost": sum(model.lost.values()),
-        "degrees_of_freedom": {"lost": model.lost, "left": model.degrees_of_freedom},
         "quality": quality_figures(None, fit.confounds.fd, volumes.steady),
-        "warnings": verdict.warnings,
     }
+
+
+def describe_cleaning(cleaned: CleanedRun) -> dict[str, Any]:
+    """The fields of one image, once it has been cleaned."""
+    lost, image = cleaned.dof_lost, cleaned.loaded
+    file = image.file if isinstance(image, LoadedRun) else image
+    if (earlier := earlier_cleaning(file.image, file.path)) is not None:
+        log.warning(
+            "%s: metaclean has cleaned it already, and a second cleaning costs signal", file.path
+        )
+        lost = {"earlier cleaning": earlier, **lost}
+    left = int(cleaned.fit.model.fitted.sum()) - sum(lost.values())
+    return {
+        "variance_removed": cleaned.variance_removed,
+        "degrees_of_freedom_lost": sum(lost.values()),
+        "degrees_of_freedom": {"lost": lost, "left": left},
+    }
+
+
+def assess(cleaned: CleanedRun) -> tuple[Comparison | None, dict[str, Any]]:
+    """The brain before and after, and the fields that say whether cleaning helped."""
+    fit, loaded = cleaned.fit, cleaned.loaded
+    confounds, kept = fit.confounds, fit.confounds.volumes.kept
+    fields: dict[str, Any] = {}
+    if fit.task:
+        is_kept = fit.shares == 0
+        followers = [{**own, "kept": bool(is_kept[own["component"] - 1])} for own in fit.followers]
+        fields["task"] = {"conditions": fit.task.conditions, "components": followers}
+    if not isinstance(loaded, LoadedRun):
+        return None, fields
+    run, steady = loaded.run, fit.model.fitted
+    brain = fit.verdict.decomposition if isinstance(fit.verdict, Labelled) else run
+    if not len(voxels := sample_tissue(brain)):
+        return None, fields
+    before, after = cleaned.at(voxels)
+    comparison = compare(voxels, before, after, steady, confounds.fd)
+    fields["quality"] = quality_figures(comparison, confounds.fd, steady)
+    if not run.steps:
+        fields["quality"]["residual_motion_mm"] = residual_motion_mm(run.steady, run.mask)
+    fields["component_variance"] = (
+        variance_shares(fit.mixing[steady], before[steady]).round(5).tolist()
+    )
+    if fit.t_r:
+        fields["comparison"] = compare_cleanings(
+            run, brain_tissue(brain), kept, fit.cleaner, confounds.motion
+        )
+    if fit.t_r and fit.task:
+        fields["task"]["effect_left"] = effects_left(before, after, fit.task, kept, fit.t_r)
+    return comparison, fields
+
+
+def finish_warnings(fit: Fit, record: dict[str, Any], bold: Path, held: list[str]) -> list[str]:
+    """Warn of what the results show. Returns every warning, those ``held`` on the way too."""
+    for warning in (*fit.verdict.warnings, *result_warnings(record)):
+        log.warning("%s: %s", bold, warning)
+    return list(dict.fromkeys(own.removeprefix(f"{bold}: ").rstrip(".") for own in held))
 
 
 def describe_inputs(fit: Fit, layout: Layout, target: Target) -> dict[str, Any]:
     """The fields that point to the files behind one cleaned image."""
     table = layout.confounds_file
     files = {
-        "ica": fit.ica,
+        "ica": fit.components.ica,
         "model": fit.settings.model,
         "motion": layout.motion,
         "confounds_file": find_confounds(image_path(layout.targets[0].source))
@@ -75,5 +145,10 @@ def describe_inputs(fit: Fit, layout: Layout, target: Target) -> dict[str, Any]:
         inputs["confounds_file"] = {"checksum": None}
     if layout.motion is not None and not is_path(layout.motion):
         inputs["motion"] = {"values": open_motion(layout.motion, len(fit.mixing)).columns.tolist()}
-    named = {"Decomposition": fit.ica.name} if fit.ica else {}
+    events = [layout.events] if hasattr(layout.events, "shape") else layout.events
+    for number, own in enumerate(events, start=1):
+        inputs[f"events {number}"] = (
+            refer_to(own, layout.folder) if is_path(own) else {"checksum": None}
+        )
+    named = {"Decomposition": fit.components.ica.name} if fit.components.ica else {}
     return {"source": inputs["source"].get("absolute"), "inputs": inputs, **named}

@@ -5,13 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from metaclean.classify.labelling import Labelled
-from metaclean.clean.quality import compare, quality_figures, sample_tissue
-from metaclean.clean.regression import remove_noise
+from metaclean.clean.quality import Comparison
 from metaclean.core.errors import InputError
 from metaclean.core.options.declare import flag, with_options
 from metaclean.core.options.review import ReportOptions
 from metaclean.core.runtime import limit_threads, log
-from metaclean.core.structures import Run
 from metaclean.io.atomic import write_json, write_text
 from metaclean.io.names import FOLDER_REPORT, RunFiles
 from metaclean.io.tables import read_json
@@ -24,25 +22,29 @@ from metaclean.workflows.ica_folder import IcaFolder
 from metaclean.workflows.run_states import read_study
 
 
-def run_report(name: str, fit: Fit, run: Run, record: dict[str, Any]) -> RunReport:
+def run_report(
+    name: str, fit: Fit, comparison: Comparison | None, record: dict[str, Any]
+) -> RunReport:
     """The page's content, for a run that is still in memory."""
-    labelled, fd, steady = fit.verdict, fit.confounds.fd, fit.model.fitted
+    labelled, ica_dir = fit.verdict, (fit.components.ica or Path(f"{name}.ica")).absolute()
     assert isinstance(labelled, Labelled)
-    voxels = sample_tissue(labelled.decomposition)
-    before = run.series.compress(run.mask.pick(voxels.volume), axis=1)
-    comparison = compare(voxels, before, remove_noise(fit.model, before), steady, fd)
-    cleaning = Cleaning.from_record({"variance_removed": comparison.variance_removed, **record})
-    quality, ica_dir = quality_figures(comparison, fd, steady), fit.ica or Path(f"{name}.ica")
-    return RunReport(name, ica_dir.absolute(), labelled, cleaning, comparison, fd, quality, record)
+    fd, quality = fit.confounds.fd, record["quality"]
+    if "variance_removed" not in record:  # it was not cleaned
+        return RunReport(
+            name, ica_dir, labelled, None, comparison, fd, quality, {}, record["warnings"]
+        )
+    return RunReport(
+        name, ica_dir, labelled, Cleaning.from_record(record), comparison, fd, quality, record
+    )
 
 
-def write_run_report(path: Path, fit: Fit, run: Run, record: dict[str, Any]) -> dict[str, Any]:
-    """Returns the figures of quality, for the record."""
+def write_run_report(
+    path: Path, fit: Fit, comparison: Comparison | None, record: dict[str, Any]
+) -> None:
     log.info("Writing the report")
-    assert fit.ica is not None
-    report = run_report(RunFiles.of_ica(fit.ica).name, fit, run, record)
-    write_text(path, render_run(report))
-    return dict(report.quality)
+    assert fit.components.ica is not None
+    name = RunFiles.of_ica(fit.components.ica).name
+    write_text(path, render_run(run_report(name, fit, comparison, record)))
 
 
 @with_options(ReportOptions)

@@ -137,6 +137,9 @@ def _repeat(record: Record, ica_dir: Path, nthreads: int | None) -> None:
     inputs = {name: record.require(name) for name in ("mask", "confounds_file")} | {
         "motion": motion
     }
+    inputs["events"] = [
+        record.require(name) for name in content["inputs"] if name.startswith("events")
+    ]
     if content["pipeline"] == "run":
         denoise(run_layout(bold, files, True, **inputs), settings, nthreads)
     else:

@@ -72,7 +72,7 @@ def test_no_signal_is_flagged_and_keeps_its_tables(cleaned):
     count = len(cleaned.table("metrics"))
     cleaned.correct(*range(1, count + 1))
     assert cleaned.clean() == 0
-    assert "no component is signal" in cleaned.record["warnings"][0]
+    assert "no component is signal" in " ".join(cleaned.record["warnings"])
     assert cleaned.table("timeseries").shape[1] == 2 * count
 
 

@@ -13,7 +13,7 @@ from tests.core.samples import BRAIN, load, save, soft_reference, write
 @pytest.fixture
 def arguments(sample, tmp_path):
     def build(bold=sample.bold, ica=sample.ica, labels=sample.labels, out=tmp_path / "out.nii.gz"):
-        return "clean", bold, "--ica", ica, "--labels", labels, "-o", out
+        return "clean", bold, "--ica", ica, "--labels", labels, "-o", out, "--mode", "soft"
 
     return build
 
@@ -41,7 +41,7 @@ def test_another_space_can_be_cleaned_with_supplied_time_courses(sample, tmp_pat
     volumes = sample.volumes[6:10, 8:11, 7:9]
     bold, out = save(tmp_path / "other.nii", volumes, np.eye(4)), tmp_path / "out.nii"
     np.savetxt(tmp_path / "mixing.tsv", sample.courses, delimiter="\t", header="a\tb\tc\td\te")
-    metaclean.clean_run(bold, tmp_path / "mixing.tsv", sample.labels, out)
+    metaclean.clean_run(bold, tmp_path / "mixing.tsv", sample.labels, out, mode="soft")
     expected = soft_reference(volumes.reshape(-1, 60).T, sample.courses, sample.noise)
     np.testing.assert_allclose(load(out).reshape(-1, 60).T, expected, atol=1e-3)
 
@@ -50,7 +50,13 @@ def test_motion_and_drifts_are_removed_with_the_noise(sample, tmp_path):
     motion, out = np.random.default_rng(0).normal(size=(60, 6)), tmp_path / "out.nii"
     np.savetxt(tmp_path / "motion.par", motion)
     result = metaclean.clean_run(
-        sample.bold, sample.ica, sample.labels, out, motion=tmp_path / "motion.par", highpass=100
+        sample.bold,
+        sample.ica,
+        sample.labels,
+        out,
+        motion=tmp_path / "motion.par",
+        highpass=100,
+        mode="soft",
     )
     assert result.dof_lost == {"high-pass": 2, "motion": 24, "noise components": 2}
     drift = np.cos(np.pi * (np.arange(60) + 0.5) / 60)

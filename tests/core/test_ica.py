@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.decomposition import FastICA
 
+import metaclean
 from metaclean import InputError
 from metaclean.core import parallel
 from metaclean.core.runtime import limit_threads
@@ -34,10 +35,11 @@ def test_fastica_reaches_scikit_learns_fixed_point(seed):
     assert matched_correlations(found, sources).min() > 0.99
 
 
-def test_iterations_are_bounded_and_the_outcome_is_reported(monkeypatch, caplog):
+def test_iterations_are_bounded_and_the_outcome_is_reported(monkeypatch, caplog, sample, tmp_path):
     monkeypatch.setattr(pica, "fastica", lambda data, seed: fastica(data, seed, max_iterations=2))
     fit = probabilistic_ica(as_run(make_volumes()[0]))
     assert (fit.iterations, fit.converged) == (2, False)
+    metaclean.decompose(sample.bold, tmp_path / "x.ica")
     assert "still moving" in caplog.text
 
 
@@ -68,10 +70,11 @@ def test_a_seed_gives_the_same_components_on_one_and_two_threads(monkeypatch):
     assert len(checksums) == 1
 
 
-def test_the_order_is_capped_with_a_warning(monkeypatch, caplog):
+def test_the_order_is_capped_with_a_warning(monkeypatch, caplog, sample, tmp_path):
     run = as_run(make_volumes(80, 8)[0])
     monkeypatch.setattr(pica, "DEFAULT_MAX_COMPONENTS", 4)
     assert len(probabilistic_ica(run).decomposition) == 4
+    metaclean.decompose(sample.bold, tmp_path / "x.ica")
     assert "Capping" in caplog.text
     assert [len(probabilistic_ica(run, dim).decomposition) for dim in (-6, 12)] == [6, 12]
 

@@ -96,7 +96,9 @@ def test_contract(name, sample, tmp_path):
     assert matched_correlations(found.mixing, sample.mixing).min() > 0.999
     np.testing.assert_array_equal(found.mask.volume, BRAIN)
 
-    out = metaclean.clean_run(bold, sample.ica, sample.labels, tmp_path / "out.nii.gz").out_file
+    out = metaclean.clean_run(
+        bold, sample.ica, sample.labels, tmp_path / "out.nii.gz", mode="soft"
+    ).out_file
     cleaned = nib.load(out)
     expected = soft_reference(sample.volumes[BRAIN].T, sample.mixing, sample.noise)
     np.testing.assert_allclose(cleaned.get_fdata()[BRAIN].T, expected, atol=0.05)

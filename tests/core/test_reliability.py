@@ -181,7 +181,9 @@ def test_nothing_is_written_outside_the_output(sample, tmp_path, monkeypatch):
         monkeypatch.setenv(variable, str(home))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     before = contents(sample.bold.parent)
-    process = start_command("run", sample.bold, "-o", tmp_path / "out", "--no-report")
+    process = start_command(
+        "run", sample.bold, "-o", tmp_path / "out", "--no-report", "--threshold", 0
+    )
     printed, errors = process.communicate()
     assert process.returncode == 0, errors
     assert "Wrote" in printed

@@ -16,13 +16,18 @@ from tests.core.samples import AFFINE, BRAIN, TR, load, save, soft_reference, wr
 OUT_FILE = "sub-01_task-rest_desc-metaclean_bold.nii.gz"
 
 
+@pytest.fixture(autouse=True)
+def _half_is_noise(request):
+    if "demo" not in request.node.name:
+        request.getfixturevalue("opinions")
+
+
 def run(bold, out, **options):
-    """With a threshold that removes something, whatever the model makes of the sample."""
-    return metaclean.run(bold, out, **{"report": False, "threshold": 100, **options})
+    return metaclean.run(bold, out, **{"report": False, "mode": "soft", **options})
 
 
 def test_one_command_writes_the_run_the_folder_and_the_record(sample, tmp_path, command):
-    printed = command("run", sample.bold, "-o", tmp_path, "--no-report")
+    printed = command("run", sample.bold, "-o", tmp_path, "--no-report", "--mode", "soft")
     record = json.loads((tmp_path / OUT_FILE.replace(".nii.gz", ".json")).read_text())
     mixing = np.loadtxt(tmp_path / "sub-01_task-rest.ica" / "melodic_mix")
     noise = [number - 1 for number in record["noise_components"]]
@@ -64,12 +69,24 @@ def test_no_noise_gives_the_same_data_and_a_flag(sample, tmp_path):
     assert result.files.labels_file.is_file()
 
 
-def test_a_single_noise_component_is_flagged_and_still_written(sample, tmp_path):
+def test_a_single_component_is_flagged_and_still_written(sample, tmp_path):
     result = run(sample.bold, tmp_path, dim=1)
     warnings = " ".join(result.record["warnings"])
     assert "degenerate" in warnings
-    assert "no component is signal" in warnings
     assert result.files.out_file.is_file()
+
+
+def test_a_run_with_no_signal_gets_its_report_but_is_not_cleaned(sample, tmp_path, opinions):
+    files = run(sample.bold, tmp_path).files
+    opinions[:] = [0.01]
+    with pytest.raises(metaclean.InputError, match="would keep none of its 5 components"):
+        run(sample.bold, tmp_path, report=True)
+    assert set(tmp_path.iterdir()) == {files.ica_dir, files.report_file}
+    assert "o component is signal" in files.report_file.read_text()
+    with pytest.raises(metaclean.InputError, match="would keep none"):
+        metaclean.clean_run(sample.bold, files.ica_dir, out=tmp_path / "clean.nii")
+    write(files.ica_dir / "metaclean_corrections.txt", "[1, 4]")
+    assert run(sample.bold, tmp_path).record["noise_components"] == [1, 4]
 
 
 def test_a_second_run_keeps_the_decomposition_and_applies_corrections(sample, tmp_path, refused):

@@ -23,7 +23,7 @@ from metaclean.core.options.declare import (
 )
 
 TR_RANGE = (0.02, 30.0)
-Mode = Literal["soft", "aggressive"]
+Mode = Literal["local", "soft", "aggressive"]
 
 
 def words_of(given: str | Sequence[str]) -> list[str]:
@@ -59,7 +59,7 @@ class RepetitionTime(Options):
 @dataclass(frozen=True)
 class Timing(RepetitionTime):
     dummy_scans: int | None = option(
-        "leading volumes to leave out (default: as marked beside the run)", None, "N", between(0)
+        "leading volumes to leave out (default: as marked or found)", None, "N", between(0)
     )
 
 
@@ -72,6 +72,7 @@ class Masked(Options):
 class IcaSettings(Seeded, Timing):
     dim: int = option("number of components; 0 estimates it, and -N caps that at N", 0, "N")
     engine: Literal["builtin", "fsl"] = option("fsl calls an installed MELODIC", "builtin")
+    find_odd_volumes: bool = option("find dummy scans, blank volumes and steps in the data", True)
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,9 @@ class LabelSettings(ThresholdChoice, RepetitionTime):
 
 @dataclass(frozen=True)
 class CleanSettings(Timing):
-    mode: Mode = option("soft keeps the variance that noise shares with signal", "soft")
+    mode: Mode = option(
+        "local removes noise only where it is; soft and aggressive are FSL's regressions", "local"
+    )
     confounds: Sequence[str] = option(
         "also remove motion6, motion12, motion24, wm, csf, global, or columns by name or pattern",
         (),
@@ -124,6 +127,9 @@ class RunInputs(Masked):
     """What belongs to one run, besides its image."""
 
     motion: Data | None = option("also remove 24 regressors made from this motion", None, "FILE")
+    events: Sequence[Data] = option(
+        "keep what follows this task: BIDS events, FSL's three columns, or design.mat", (), "FILE"
+    )
     confounds_file: Data | None = option(
         "the confounds table (default: fMRIPrep's, beside the run)", None, "TSV"
     )

@@ -1,0 +1,190 @@
+"""Each component's weight in each voxel, shrunk to 0 wherever the component is not.
+
+Least squares gives k time courses about k/T of any effect, in every voxel, by chance. This fit is
+a ridge regression whose penalty differs by component, place and spatial scale, and which leans on
+the frequencies that BOLD lacks. docs/methods.md gives the equations.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from metaclean.clean.regressors import orthonormal_basis
+from metaclean.clean.scales import Scales
+from metaclean.clean.temporal import filter_columns
+from metaclean.core.parallel import for_voxels
+from metaclean.core.structures import Mask
+
+
+class _Prior(NamedTuple):
+    """A weight's prior variance is ``gain`` times what it has over ``bar`` squared errors."""
+
+    bar: float
+    gain: float
+
+
+# Activations lie mostly at the middle scale, so it asks for the most evidence.
+_PRIORS = [_Prior(1.5, 0.6), _Prior(5, 0.3), _Prior(0.7, 0.4)]
+_PRIOR_WITHOUT_NEIGHBOURS = _Prior(1, 0.2)
+_TASK_PRIOR = _Prior(1, 3)
+_OWN_SHARE = 0.3  # of the evidence at a point; the rest is its neighbours'
+_BOLD_HZ, _BOLD_PENALTY = 0.08, 15
+_N_SLOW_PROBES, _N_FAST_PROBES = 24, 8
+_SOLVER_STEPS = 8
+_CACHED_VALUES = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class LocalModel:
+    """What the fit needs of the time courses, which is the same in every space.
+
+    A series times ``readers`` gives its weighted least-squares weights, then random probes of its
+    slow and of its fast residual. The probes' two sums of squares times ``errors`` are the
+    weights' squared errors. ``basis`` spans the whole model, and ``gram`` is its weighted Gram
+    matrix. The last ``n_task`` time courses are a task's.
+    """
+
+    readers: np.ndarray
+    errors: np.ndarray
+    gram: np.ndarray
+    basis: np.ndarray
+    shares: np.ndarray
+    n_task: int
+
+
+def build_local_model(
+    courses: np.ndarray,
+    shares: np.ndarray,
+    confounds: np.ndarray,
+    fitted: np.ndarray,
+    t_r: float | None,
+    task: np.ndarray | None = None,
+) -> LocalModel:
+    """Arrays but ``shares`` have a row for each volume. With no TR, no frequency is favoured."""
+    task = np.empty((len(courses), 0)) if task is None else task
+    courses = np.hstack([courses, task])[fitted].astype(float)
+    known = np.hstack([np.ones((len(courses), 1)), confounds[fitted]])
+
+    def bold(hz: np.ndarray) -> np.ndarray:
+        return 1 / (1 + (hz / _BOLD_HZ) ** 4) if t_r else np.full_like(hz, 0.5)
+
+    def weigh(columns: np.ndarray) -> np.ndarray:
+        return filter_columns(columns, t_r or 1, lambda hz: (1 + _BOLD_PENALTY * bold(hz)) ** -0.5)
+
+    weighted, weighted_known = weigh(courses), np.linalg.qr(weigh(known))[0]
+    weighted -= weighted_known @ (weighted_known.T @ weighted)
+    gram = weighted.T @ weighted
+    inverse = np.linalg.inv(gram + 1e-7 * gram.trace() / len(gram) * np.eye(len(gram)))
+    unmixing, basis = weigh(weighted) @ inverse, orthonormal_basis(np.hstack([known, courses]))
+
+    rng, probes, errors = np.random.default_rng(0), [], []
+    bands = (lambda hz: np.sqrt(bold(hz)), lambda hz: np.sqrt(1 - bold(hz)))
+    for band, count in zip(bands, (_N_SLOW_PROBES, _N_FAST_PROBES), strict=True):
+        probe = filter_columns(rng.normal(size=(len(courses), count)), t_r or 1, band)
+        probe -= basis @ (basis.T @ probe)
+        probes.append(probe / max(np.linalg.norm(probe), 1e-9))
+        errors.append((filter_columns(unmixing, t_r or 1, band) ** 2).sum(axis=0))
+    # The noise level that gives those errors, on average over the components.
+    errors = np.column_stack([errors, (errors / inverse.diagonal()).mean(axis=1)])
+
+    def padded(columns: np.ndarray) -> np.ndarray:
+        full = np.zeros((len(fitted), columns.shape[1]), np.float32)
+        full[fitted] = columns
+        return full
+
+    readers, shares = np.hstack([unmixing, *probes]), np.pad(shares, (0, task.shape[1]))
+    matrices = padded(readers), errors.astype("f4"), gram.astype("f4"), padded(basis)
+    return LocalModel(*matrices, shares.astype("f4"), task.shape[1])
+
+
+def fit_locally(
+    model: LocalModel, series: np.ndarray, mask: Mask | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weights to remove, as (removed components, voxels), and what each voxel's cost it.
+
+    That cost is in degrees of freedom: the share of each weight that the ridge lets through,
+    summed over components, and averaged over scales by their part in the voxel's residual.
+    """
+    readings, residual_sd = _read(model, series)
+    scales, removed = Scales(mask), model.shares > 0
+    weights, cost, total = [], 0.0, 1e-20
+    for scale, own in enumerate(scales.split(readings)):
+        prior = _PRIORS[scale] if mask else _PRIOR_WITHOUT_NEIGHBOURS
+        shrunk, lost, variance = _fit_scale(model, own, prior, scales, scale)
+        weights.append(shrunk[:, removed] * model.shares[removed])
+        spent = scales.at_voxels(np.column_stack([lost * variance, variance]), scale)
+        cost, total = cost + spent[:, 0], total + spent[:, 1]
+    return (scales.join(weights) * residual_sd[:, None]).T, np.asarray(cost / total, np.float32)
+
+
+def _read(model: LocalModel, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(voxels, readers) in units of each voxel's residual, so that neighbours can be pooled."""
+    readings = np.empty((series.shape[1], model.readers.shape[1]), np.float32)
+    residual_sd = np.empty(series.shape[1], np.float32)
+    fitted, stacked = (
+        model.basis.any(axis=1),
+        np.hstack([model.readers, model.basis])[model.basis.any(axis=1)],
+    )
+
+    def read(voxels: slice) -> None:
+        block = series[fitted, voxels]
+        block -= block.mean(axis=0)
+        values, in_model = np.hsplit(block.T @ stacked, [readings.shape[1]])
+        squares = np.einsum("ij,ij->j", block, block)
+        unexplained = np.maximum(
+            squares - np.einsum("ij,ij->i", in_model, in_model), 1e-5 * squares
+        )
+        residual_sd[voxels] = np.sqrt(unexplained)
+        readings[voxels] = values / np.maximum(residual_sd[voxels, None], 1e-30)
+
+    for_voxels(read, len(readings))
+    return readings, residual_sd
+
+
+def _fit_scale(
+    model: LocalModel, readings: np.ndarray, prior: _Prior, scales: Scales, scale: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """At each point of one scale: the weights, the degrees of freedom removed, and the residual."""
+    count = len(model.gram)
+    plain, slow, fast = np.hsplit(readings, [count, count + _N_SLOW_PROBES])
+    squares = np.column_stack([plain**2, (slow**2).sum(axis=1), (fast**2).sum(axis=1)])
+    nearby = scales.around(squares, scale)
+    bar, gain = np.array([prior] * (count - model.n_task) + [_TASK_PRIOR] * model.n_task, "f4").T
+    weights, lost = np.empty_like(plain), np.empty(len(plain), np.float32)
+
+    def solve(points: slice) -> None:
+        pooled = _OWN_SHARE * squares[points] + (1 - _OWN_SHARE) * nearby[points]
+        errors = pooled[:, count:] @ model.errors
+        excess = np.maximum(pooled[:, :count] - bar * errors[:, :count], 0)
+        variance = gain * excess / (errors[:, count:] + 1e-12)
+        weights[points], passed = _ridge(model.gram, plain[points], variance)
+        lost[points] = passed @ model.shares
+
+    for_voxels(solve, len(plain), _CACHED_VALUES // count + 1)
+    return weights, lost, nearby[:, count:].sum(axis=1)
+
+
+def _ridge(
+    gram: np.ndarray, plain: np.ndarray, variance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solve (G + 1/variance) w = G plain in every row at once, by conjugate gradients.
+
+    Also gives the share of each weight that would pass if the time courses were uncorrelated.
+    """
+    held_back = 1 / (1 + variance * gram.diagonal())
+    scale = np.sqrt(variance * held_back)  # gives the system a diagonal of ones
+    residual = scale * (plain @ gram)
+    solution, direction = np.zeros_like(residual), residual.copy()
+    size = np.einsum("ij,ij->i", residual, residual)
+    for _ in range(_SOLVER_STEPS):
+        product = (scale * direction) @ gram
+        product *= scale
+        product += held_back * direction
+        step = (size / (np.einsum("ij,ij->i", direction, product) + 1e-20))[:, None]
+        solution += step * direction
+        residual -= step * product
+        previous, size = size, np.einsum("ij,ij->i", residual, residual)
+        direction *= (size / (previous + 1e-20))[:, None]
+        direction += residual
+    return scale * solution, 1 - held_back
