@@ -78,15 +78,15 @@ def build_local_model(
     inverse = np.linalg.inv(gram + 1e-7 * gram.trace() / len(gram) * np.eye(len(gram)))
     unmixing, basis = weigh(weighted) @ inverse, orthonormal_basis(np.hstack([known, courses]))
 
-    rng, probes, errors = np.random.default_rng(0), [], []
+    rng, probes, by_band = np.random.default_rng(0), [], []
     bands = (lambda hz: np.sqrt(bold(hz)), lambda hz: np.sqrt(1 - bold(hz)))
     for band, count in zip(bands, (_N_SLOW_PROBES, _N_FAST_PROBES), strict=True):
         probe = filter_columns(rng.normal(size=(len(courses), count)), t_r or 1, band)
         probe -= basis @ (basis.T @ probe)
         probes.append(probe / max(np.linalg.norm(probe), 1e-9))
-        errors.append((filter_columns(unmixing, t_r or 1, band) ** 2).sum(axis=0))
+        by_band.append((filter_columns(unmixing, t_r or 1, band) ** 2).sum(axis=0))
     # The noise level that gives those errors, on average over the components.
-    errors = np.column_stack([errors, (errors / inverse.diagonal()).mean(axis=1)])
+    errors = np.column_stack([by_band, (by_band / inverse.diagonal()).mean(axis=1)])
 
     def padded(columns: np.ndarray) -> np.ndarray:
         full = np.zeros((len(fitted), columns.shape[1]), np.float32)

@@ -29,18 +29,18 @@ class Rotation:
     converged: bool
 
 
-def fastica(whitened: np.ndarray, seed: int, max_iterations: int = MAX_ITERATIONS) -> Rotation:
+def fastica(
+    whitened: np.ndarray, start: np.ndarray | None = None, max_iterations: int = MAX_ITERATIONS
+) -> Rotation:
     """Rotate ``whitened`` (components, voxels) until a FastICA step would leave it in place.
 
-    Seed 0 starts from the axes as they are, so that the default result owes nothing to chance.
+    Without a ``start``, it begins at the axes as they are.
     """
-    matrix = np.eye(len(whitened))
-    if seed:
-        matrix = _orthogonalise(np.random.default_rng(seed).normal(size=matrix.shape))
+    matrix = np.eye(len(whitened)) if start is None else start
     moments = _moments(whitened, matrix)
     history: _History = deque(maxlen=_MEMORY)
     for iteration in range(1, max_iterations):
-        turn = _orthogonalise(moments)
+        turn = orthogonalise(moments)
         if 1 - np.abs(turn.diagonal()).min() < TOLERANCE:
             return Rotation(matrix @ turn, iteration, True)
         if history:
@@ -56,7 +56,7 @@ def fastica(whitened: np.ndarray, seed: int, max_iterations: int = MAX_ITERATION
     return Rotation(matrix, max_iterations, False)
 
 
-def _orthogonalise(matrix: np.ndarray) -> np.ndarray:
+def orthogonalise(matrix: np.ndarray) -> np.ndarray:
     left, _, right = np.linalg.svd(matrix)
     return left @ right
 
@@ -90,4 +90,4 @@ def _quasi_newton_turn(moments: np.ndarray, history: _History) -> np.ndarray:
     for (step, change), weight in zip(history, reversed(weights), strict=True):
         direction += step * (weight - np.vdot(change, direction) / np.vdot(step, change))
     direction /= max(1, np.linalg.norm(direction, axis=0).max() / _MAX_TURN)
-    return _orthogonalise(np.eye(len(moments)) + direction)
+    return orthogonalise(np.eye(len(moments)) + direction)

@@ -8,7 +8,7 @@ from metaclean.core.errors import InputError
 from metaclean.core.parallel import serial_blas
 from metaclean.core.runtime import log
 from metaclean.core.structures import Decomposition, Run
-from metaclean.ica.fastica import fastica
+from metaclean.ica.consensus import consensus_rotation
 from metaclean.ica.mixture import fit_null
 from metaclean.ica.normalise import column_squares, normalise
 from metaclean.ica.order import estimate_order, independent_voxels
@@ -48,7 +48,7 @@ def probabilistic_ica(run: Run, dim: int = 0, seed: int = 0) -> IcaFit:
     residual_sd = np.sqrt(np.maximum(squares - column_squares(whitened), 0) / (n_volumes - 1))
     axis_sd = np.sqrt(values[:order])
     whitened /= axis_sd[:, None].astype(np.float32)
-    rotation = fastica(whitened, seed)
+    rotation = consensus_rotation(whitened, seed)
 
     # Time courses get SD 1, so a map's SD is its share of the variance, which sets the order.
     mixing = vectors[:, :order] * axis_sd @ rotation.matrix

@@ -49,7 +49,7 @@ class CleanedRun:
         for volumes, block in self.loaded.file.blocks():
             if is_mended[volumes].any():
                 block = np.where(is_mended[volumes, None] & ~np.isfinite(block), 0, block)
-            block = np.require(block, requirements="WO")
+            block = np.require(block, requirements=["W", "O"])
             block[:, self._in_brain] = self.series[volumes]
             yield volumes, block
 

@@ -7,7 +7,7 @@ import metaclean
 from metaclean import InputError
 from metaclean.core import parallel
 from metaclean.core.runtime import limit_threads
-from metaclean.ica import pica
+from metaclean.ica import consensus, pica
 from metaclean.ica.fastica import fastica
 from metaclean.ica.mixture import active_probability, fit_null
 from metaclean.ica.order import noise_spectrum
@@ -25,7 +25,7 @@ def whitened_sources(n_sources=6, n_samples=20_000):
 @pytest.mark.parametrize("seed", range(3))
 def test_fastica_reaches_scikit_learns_fixed_point(seed):
     whitened, sources = whitened_sources()
-    rotation = fastica(whitened.T.astype("f4"), seed)
+    rotation = consensus.consensus_rotation(whitened.T.astype("f4"), seed)
     peer = FastICA(
         whiten=False, fun=lambda u: (u**2, 2 * u.mean(axis=-1)), tol=1e-9, random_state=0
     )
@@ -36,7 +36,7 @@ def test_fastica_reaches_scikit_learns_fixed_point(seed):
 
 
 def test_iterations_are_bounded_and_the_outcome_is_reported(monkeypatch, caplog, sample, tmp_path):
-    monkeypatch.setattr(pica, "fastica", lambda data, seed: fastica(data, seed, max_iterations=2))
+    monkeypatch.setattr(consensus, "fastica", lambda data, *_: fastica(data, max_iterations=2))
     fit = probabilistic_ica(as_run(make_volumes()[0]))
     assert (fit.iterations, fit.converged) == (2, False)
     metaclean.decompose(sample.bold, tmp_path / "x.ica")
