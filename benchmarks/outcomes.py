@@ -109,7 +109,7 @@ def seeds(run, rng):
 
 
 def odd_volumes(run, rng):
-    """The change in each outcome when odd volumes are added around the run, and a step within it."""
+    """The change in each outcome when nine odd volumes and a step are added."""
     designs, maps = weak_sources(run, rng)
 
     def with_odd(series):

@@ -14,7 +14,7 @@ from metaclean.clean.regressors import framewise_displacement
 from metaclean.core.errors import InputError
 from metaclean.core.options.review import PageOptions
 from metaclean.core.runtime import log
-from metaclean.core.structures import Labels, Mask, count_dummy_scans
+from metaclean.core.structures import Labels, Mask
 from metaclean.io import melodic, names
 from metaclean.io.applied_labels import personal_labels, saved_predictions
 from metaclean.io.bold import open_bold
@@ -102,6 +102,12 @@ class IcaFolder:
         content = record.content if record else {}
         notes: list[str] = []
         labelled = self._with_saved_labels(notes)
+        kept = [
+            own["component"] for own in content.get("task", {}).get("components", ()) if own["kept"]
+        ]
+        labelled = replace(
+            labelled, follows_task=np.isin(np.arange(len(self.decomposition)) + 1, kept)
+        )
         cleaning, comparison = Cleaning.from_record(content) if record else None, None
         if self.cleaned and self._before is not None:
             comparison = self._recorded_comparison
@@ -147,8 +153,7 @@ class IcaFolder:
 
     @cached_property
     def _fitted(self) -> np.ndarray:
-        mixing = self.decomposition.mixing
-        return np.arange(len(mixing)) >= count_dummy_scans(mixing)
+        return self.decomposition.mixing.any(axis=1)  # dummy scans and odd volumes are zeros
 
     @cached_property
     def _before(self) -> np.ndarray | None:

@@ -88,7 +88,7 @@ def clean_into(
     own_output_record(out, mixing_checksum(read_mixing(ica_dir)))
     if choice != _AS_RECORDED or not saved_predictions(ica_dir):
         label(ica_dir, **choice.keywords(), tr=t_r, nthreads=nthreads)
-    clean_run(bold, ica_dir, None, out, tr=t_r, nthreads=nthreads)
+    clean_run(bold, ica_dir, None, out, mode="soft", tr=t_r, nthreads=nthreads)
 
 
 def _require_record(ica_dir: Path) -> Record:

@@ -25,7 +25,8 @@ def whitened_sources(n_sources=6, n_samples=20_000):
 @pytest.mark.parametrize("seed", range(3))
 def test_fastica_reaches_scikit_learns_fixed_point(seed):
     whitened, sources = whitened_sources()
-    rotation = consensus.consensus_rotation(whitened.T.astype("f4"), seed)
+    start = np.linalg.qr(np.random.default_rng(seed).normal(size=(6, 6)))[0] if seed else None
+    rotation = fastica(whitened.T.astype("f4"), start)
     peer = FastICA(
         whiten=False, fun=lambda u: (u**2, 2 * u.mean(axis=-1)), tol=1e-9, random_state=0
     )
