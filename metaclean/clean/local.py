@@ -151,15 +151,19 @@ def _fit_scale(
     squares = np.column_stack([plain**2, (slow**2).sum(axis=1), (fast**2).sum(axis=1)])
     nearby = scales.around(squares, scale)
     bar, gain = np.array([prior] * (count - model.n_task) + [_TASK_PRIOR] * model.n_task, "f4").T
+    own_share = 1 if nearby is squares else _OWN_SHARE
     weights, lost = np.empty_like(plain), np.empty(len(plain), np.float32)
 
     def solve(points: slice) -> None:
         pooled = _OWN_SHARE * squares[points] + (1 - _OWN_SHARE) * nearby[points]
         errors = pooled[:, count:] @ model.errors
         excess = np.maximum(pooled[:, :count] - bar * errors[:, :count], 0)
-        variance = gain * excess / (errors[:, count:] + 1e-12)
-        weights[points], passed = _ridge(model.gram, plain[points], variance)
-        lost[points] = passed @ model.shares
+        rate = gain / (errors[:, count:] + 1e-12)
+        weights[points], held_back = _ridge(model.gram, plain[points], rate * excess)
+        # A larger weight also loosens its own penalty, which costs freedom too (Stein, 1981).
+        loosening = 2 * own_share * squares[points, :count] * rate * model.gram.diagonal()
+        passed = 1 - held_back + np.where(excess > 0, loosening, 0) * held_back**2
+        lost[points] = np.minimum(passed @ model.shares, model.shares.sum())
 
     for_voxels(solve, len(plain), _CACHED_VALUES // count + 1)
     return weights, lost, nearby[:, count:].sum(axis=1)
@@ -170,7 +174,7 @@ def _ridge(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Solve (G + 1/variance) w = G plain in every row at once, by conjugate gradients.
 
-    Also gives the share of each weight that would pass if the time courses were uncorrelated.
+    Also gives the share of each weight that would be held back if no time courses correlated.
     """
     held_back = 1 / (1 + variance * gram.diagonal())
     scale = np.sqrt(variance * held_back)  # gives the system a diagonal of ones
@@ -187,4 +191,4 @@ def _ridge(
         previous, size = size, np.einsum("ij,ij->i", residual, residual)
         direction *= (size / (previous + 1e-20))[:, None]
         direction += residual
-    return scale * solution, 1 - held_back
+    return scale * solution, held_back

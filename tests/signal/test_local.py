@@ -67,12 +67,18 @@ def test_strong_noise_is_removed_whole(simulation):
     assert (cleaned - simulation.run.series).var() < 0.01 * artefacts.var()
 
 
-def test_pure_noise_costs_few_degrees_of_freedom_and_the_map_says_so(simulation):
-    noise = np.random.default_rng(0).normal(size=simulation.run.series.shape).astype("f4")
-    cleaned, lost = clean(simulation, noise)
-    by_variance = len(noise) * (1 - np.vdot(cleaned, noise) / np.vdot(noise, noise))
-    assert by_variance < 2.5  # soft cleaning costs 10
-    assert lost.mean() == pytest.approx(by_variance, abs=0.7)
+@pytest.mark.parametrize("on_surface", [False, True])
+def test_the_degrees_of_freedom_are_the_share_of_a_small_change_that_is_removed(
+    simulation, on_surface
+):
+    series = simulation.run.series
+    change = np.random.default_rng(0).normal(0, 0.5, series.shape).astype("f4")
+    (plain, lost), (changed, _) = (
+        clean(simulation, own, on_surface=on_surface) for own in (series, series + change)
+    )
+    removed = len(series) * (1 - np.vdot(changed - plain, change) / np.vdot(change, change))
+    assert lost.mean() == pytest.approx(removed, rel=0.25)
+    assert removed < 7  # soft cleaning costs 10
 
 
 def test_units_and_means_do_not_matter_and_confounds_go_whole(simulation):
