@@ -52,6 +52,8 @@ def handle(source: Path, out: Path, level: str, **given: Any) -> int:
             raise InputError("--derivatives", "with --run-fmriprep", "Give one or the other")
         from metaclean.layouts.bids.selection import choose_derivatives
 
+        if any(source.glob("sub-*")):  # NiPreps' programs take any folder here
+            given.setdefault("raw_dataset", source)
         source, anatomy = choose_derivatives(command.derivatives)
         given["anat_derivatives"] = [*given.get("anat_derivatives", ()), *anatomy]
     fmriprep = _fmriprep(command, given) if command.run_fmriprep else None

@@ -23,6 +23,7 @@ class Layout:
     With ``ica``, its time courses are used. Without, the first target is decomposed, and
     ``ica_dir`` keeps the result. ``tables`` is the start of the tables' names. ``feat_highpass``
     is the cutoff with which FEAT has filtered the volume, but no regressor or surface.
+    Events that were found, and not given, are left out with a warning if they cannot be used.
     """
 
     pipeline: str
@@ -34,6 +35,7 @@ class Layout:
     motion: Any = None
     confounds_file: Any = None
     events: Any = ()
+    events_were_found: bool = False
     feat_highpass: float | None = None
     tables: str | None = None
     methods_file: Path | None = None

@@ -94,7 +94,7 @@ def fit_components(layout: Layout, settings: Settings) -> tuple[Fit, Decomposer]
         loaded = load_run(target.source, target.mask, settings.tr, settings.dummy_scans, **finding)
         run, n_volumes = loaded.run, loaded.file.n_volumes
         confounds = gather_confounds(layout, settings, n_volumes, loaded.odd, run.t_r, run.series)
-        task = read_task(layout.events, n_volumes, run.t_r)
+        task = _read_task(layout, n_volumes, run.t_r)
         ica = Decomposer(target.source, target.mask, loaded, settings, ica_dir)
         found, gradcam = ica.decomposition, "doubtful" if layout.report_file else None
         verdict = classify(found, classifier(), settings.head, settings.threshold, gradcam)
@@ -145,7 +145,7 @@ def fit_given_components(layout: Layout, settings: Settings) -> tuple[Fit, Loade
     if ica_dir and not odd.steps and is_of_another_run(mixing[dummy_scans:], series[dummy_scans:]):
         cause = f"its time courses do not come from {file.path}"
         raise InputError(ica_dir, cause, "Give this run's own ICA, or decompose it again")
-    task, found = read_task(layout.events, file.n_volumes, t_r or 0), None
+    task, found = _read_task(layout, file.n_volumes, t_r or 0), None
     if task and ica_dir and melodic.find_image(ica_dir, "melodic_IC"):
         found = melodic.read_decomposition(ica_dir, t_r)
     components = Components(mixing, mixing_checksum(stored), ica_dir or source, summary)
@@ -166,6 +166,19 @@ def load_for_cleaning(
         raise InputError(file.path, "a surface run takes no mask", "Leave --mask out")
     mend(file.series, odd := find_odd(file.series))
     return file, odd
+
+
+def _read_task(layout: Layout, n_volumes: int, t_r: float) -> Task | None:
+    try:
+        if layout.events_were_found and len(layout.events) > 1:
+            cause = f"{layout.events[1].name} applies to the run just as well"
+            raise InputError(layout.events[0], cause, "Keep one of them")
+        return read_task(layout.events, n_volumes, t_r)
+    except (InputError, OSError) as error:
+        if not layout.events_were_found:
+            raise
+        log.warning("cleaning without the run's events, which cannot be used: %s", error)
+        return None
 
 
 def _complete(

@@ -50,6 +50,8 @@ class OutputOptions(Reporting):
     anat_derivatives: Sequence[Folder] = option(
         "for --layout fmriprep: anatomy that is outside fMRIPrep's folder", (), "DIR"
     )
+    find_events: bool = option("keep what follows each run's task, by its BIDS events", True)
+    raw_dataset: Folder | None = option("where those events are (default: found)", None, "DIR")
     output_spaces: Sequence[str] = option("default: every space present", (), "SPACE")
     atlases: Sequence[FileOrName] = option("also write connectomes", (), "A", name="--atlas")
     kind: Literal["pearson", "partial", "tangent"] = option("of connectome", "pearson")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from metaclean import __version__
 from metaclean.core.errors import InputError
@@ -106,6 +107,20 @@ def completed_sidecar(sidecar: Path | None, name: str, uri: str) -> dict[str, An
     if "space" in found and not found["space"].startswith(_STANDARD_SPACES):
         fields.setdefault("SpatialReference", uri)
     return fields
+
+
+def linked_folders(root: Path) -> Iterator[Path]:
+    """The datasets on this machine that the description of ``root`` names as its sources."""
+    description = _read_description(root)
+    links, sources = description.get("DatasetLinks"), description.get("SourceDatasets")
+    addresses = [*links.values()] if isinstance(links, dict) else []
+    addresses += [own.get("URL") for own in sources or () if isinstance(own, dict)]
+    for address in (own for own in addresses if isinstance(own, str)):
+        if address.startswith("file:"):
+            parts = urlsplit(address)  # BIDS's own examples have file://./sourcedata
+            yield root / unquote(parts.netloc.removeprefix("localhost") + parts.path)
+        elif "://" not in address:
+            yield root / address
 
 
 def is_derivative(root: Path) -> bool:

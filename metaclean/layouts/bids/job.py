@@ -26,6 +26,7 @@ from metaclean.layouts.bids.companions import (
 )
 from metaclean.layouts.bids.dataset import completed_sidecar, uri_of
 from metaclean.layouts.bids.discovery import BidsRun, Image, acquisition_of, echo_rank
+from metaclean.layouts.bids.events import find_raw_datasets, inherited_events
 from metaclean.layouts.bids.selection import in_space
 from metaclean.layouts.plan import Layout, Target
 
@@ -103,6 +104,21 @@ class Job:
     def _anatomy(self) -> list[Path]:
         return [Path(own) for own in self.outputs.anat_derivatives]
 
+    @property
+    def events_copy(self) -> Path:
+        return self.folder / f"{self.run.name}_desc-metaclean_events.tsv"
+
+    @cached_property
+    def events(self) -> list[Path]:
+        """Where the raw dataset is out of reach, our copy keeps the cleaning as it was."""
+        if not self.outputs.find_events:
+            return []
+        raw = find_raw_datasets(self.run, self.outputs.raw_dataset)
+        for dataset in (*raw, self.run.root):
+            if found := inherited_events(self.run, dataset):
+                return found
+        return [self.events_copy] if not raw and self.events_copy.is_file() else []
+
     @cached_property
     def measured(self) -> tuple[Image, dict[str, Path]]:
         """The cleaned volume that confounds are computed from, and its tissue maps."""
@@ -169,6 +185,8 @@ class Job:
             ],
             ica_dir=self.files.ica_dir,
             confounds_file=self.run.confounds,
+            events=self.events,
+            events_were_found=True,
             tables=f"{self.run.name}_desc-metaclean",
             report_file=self.files.report_file if self.outputs.report else None,
         )
@@ -208,6 +226,7 @@ class Job:
         inputs = [path for own in self.images for path in (own.path, own.mask, own.sidecar)]
         inputs += self.measured[1].values() if self.as_fmriprep else ()
         stamps = {path.name: file_stamp(path) for path in (self.run.confounds, *inputs) if path}
+        stamps |= {f"events {n}": file_stamp(own) for n, own in enumerate(self.events, start=1)}
         return {
             "metaclean": __version__,
             "settings": {**self._plain_settings, "model": self.model_stamp},
@@ -257,6 +276,7 @@ class Job:
 
     def to_json(self) -> dict[str, Any]:
         """What ``reapply_run`` needs to make this job again."""
+        raw = self.outputs.raw_dataset
         return {
             "folder": self.run.folder.as_posix(),
             "run": self.run.name,
@@ -266,6 +286,8 @@ class Job:
                 refer_to(own, self.folder) if Path(own).is_file() else own
                 for own in self.outputs.atlases
             ],
+            "find_events": self.outputs.find_events,
+            "raw": raw and refer_to(raw, self.folder),
             "kind": self.outputs.kind,
             "layout": self.outputs.layout,
             "anatomy": [refer_to(own, self.folder) for own in self._anatomy],

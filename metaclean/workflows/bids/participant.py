@@ -56,7 +56,8 @@ def clean_dataset(
 
     With ``fmriprep``, ``source`` is raw BIDS data. A run that fails is listed in the result, and
     does not stop the others. Runs that are up to date are left alone. ``outputs`` are
-    ``layout``, ``anat_derivatives``, ``output_spaces``, ``report``, ``atlases`` and ``kind``.
+    ``layout``, ``anat_derivatives``, ``find_events``, ``raw_dataset``, ``output_spaces``,
+    ``report``, ``atlases`` and ``kind``.
     """
     selection, settings, wanted = (
         selection or Selection(),
@@ -75,6 +76,7 @@ def clean_dataset(
         atlases=_checked_atlases(wanted.atlases),
         layout=layout,
         anat_derivatives=[find_root(own) for own in wanted.anat_derivatives],
+        raw_dataset=_checked_raw(wanted.raw_dataset or (root if fmriprep else None)),
     )
 
     result = DatasetResult()
@@ -103,6 +105,12 @@ def clean_dataset(
     if job := next((job for job in jobs if job.run.name in result.cleaned), None):
         write_methods(out / METHODS_FILE, [job.read_record()], with_results=False)
     return result
+
+
+def _checked_raw(folder: StrPath | None) -> Path | None:
+    if folder and not any(Path(folder).glob("sub-*")):
+        raise InputError(folder, "holds no sub-* folder", "Give the raw BIDS dataset")
+    return Path(folder).absolute() if folder else None
 
 
 def _checked_atlases(atlases: Sequence[StrPath]) -> tuple[str, ...]:

@@ -67,9 +67,14 @@ def bring_up_to_date(job: Job, nthreads: int | None) -> None:
 
 def _clean(job: Job, nthreads: int | None) -> None:
     # The signature comes first, so that an input that changes meanwhile makes the run stale.
-    fields, earlier = {"job": job.to_json(), "signature": job.signature()}, job.read_record()
+    fields: dict[str, Any] = {"job": job.to_json(), "signature": job.signature()}
+    earlier = job.read_record()
 
     def extras(staging: Path, fit: Fit, _loaded: object) -> dict[str, Any]:
+        if job.events:
+            fields["events"] = {"file": job.events[0].name, "used": fit.task is not None}
+        if fit.task:
+            shutil.copyfile(job.events[0], staging / job.events_copy.name)
         if not job.as_fmriprep:
             return fields
         from metaclean.workflows.bids.confounds_table import write_confounds_table
@@ -109,6 +114,8 @@ def reapply_run(record: Record, nthreads: int | None = None) -> None:
             own if isinstance(own, str) else locate(own, here) or own["absolute"]
             for own in recorded["atlases"]
         ],
+        find_events=recorded.get("find_events", False),
+        raw_dataset=locate(recorded.get("raw"), here),
         kind=recorded["kind"],
         layout=recorded.get("layout"),
         anat_derivatives=[
