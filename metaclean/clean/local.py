@@ -27,7 +27,7 @@ class _Prior(NamedTuple):
 # Activations lie mostly at the middle scale, so it asks for the most evidence.
 _PRIORS = [_Prior(1.5, 0.6), _Prior(5, 0.3), _Prior(0.7, 0.4)]
 _PRIOR_WITHOUT_NEIGHBOURS = _Prior(1, 0.2)
-_TASK_PRIOR = _Prior(1, 3)
+_TASK_BAR = 5  # the z² from which a task's effect is set aside
 _OWN_SHARE = 0.3  # of the evidence at a point; the rest is its neighbours'
 _BOLD_HZ, _BOLD_PENALTY = 0.08, 15
 _N_SLOW_PROBES, _N_FAST_PROBES = 24, 8
@@ -40,9 +40,10 @@ class LocalModel:
     """What the fit needs of the time courses, which is the same in every space.
 
     A series times ``readers`` gives its weighted least-squares weights, then random probes of its
-    slow and of its fast residual. The probes' two sums of squares times ``errors`` are the
-    weights' squared errors. ``basis`` spans the whole model, and ``gram`` is its weighted Gram
-    matrix. The last ``n_task`` time courses are a task's.
+    slow and of its fast residual, then the effect of each condition of a task. The probes' two
+    sums of squares times ``errors`` are the weights' squared errors and the noise level, and times
+    ``task_errors`` the effects'. ``task_leak`` is what a unit of each effect adds to the weights.
+    ``basis`` spans the whole model, and ``gram`` is the components' weighted Gram matrix.
     """
 
     readers: np.ndarray
@@ -50,7 +51,8 @@ class LocalModel:
     gram: np.ndarray
     basis: np.ndarray
     shares: np.ndarray
-    n_task: int
+    task_errors: np.ndarray
+    task_leak: np.ndarray
 
 
 def build_local_model(
@@ -74,28 +76,38 @@ def build_local_model(
 
     weighted, weighted_known = weigh(courses), np.linalg.qr(weigh(known))[0]
     weighted -= weighted_known @ (weighted_known.T @ weighted)
-    gram = weighted.T @ weighted
-    inverse = np.linalg.inv(gram + 1e-7 * gram.trace() / len(gram) * np.eye(len(gram)))
-    unmixing, basis = weigh(weighted) @ inverse, orthonormal_basis(np.hstack([known, courses]))
+    gram, count = weighted.T @ weighted, len(shares)
+    gram += 1e-7 * gram.trace() / len(gram) * np.eye(len(gram))
+    inverse, weighted = np.linalg.inv(gram[:count, :count]), weigh(weighted)
+    unmixing = weighted[:, :count] @ inverse
+    effects = weighted @ np.linalg.inv(gram)[:, count:]
+    basis = orthonormal_basis(np.hstack([known, courses]))
 
     rng, probes, by_band = np.random.default_rng(0), [], []
     bands = (lambda hz: np.sqrt(bold(hz)), lambda hz: np.sqrt(1 - bold(hz)))
-    for band, count in zip(bands, (_N_SLOW_PROBES, _N_FAST_PROBES), strict=True):
-        probe = filter_columns(rng.normal(size=(len(courses), count)), t_r or 1, band)
+    for band, n_probes in zip(bands, (_N_SLOW_PROBES, _N_FAST_PROBES), strict=True):
+        probe = filter_columns(rng.normal(size=(len(courses), n_probes)), t_r or 1, band)
         probe -= basis @ (basis.T @ probe)
         probes.append(probe / max(np.linalg.norm(probe), 1e-9))
-        by_band.append((filter_columns(unmixing, t_r or 1, band) ** 2).sum(axis=0))
-    # The noise level that gives those errors, on average over the components.
-    errors = np.column_stack([by_band, (by_band / inverse.diagonal()).mean(axis=1)])
+        by_band.append((filter_columns(np.hstack([unmixing, effects]), t_r or 1, band) ** 2).sum(0))
+    errors, task_errors = np.hsplit(np.array(by_band, "f4"), [count])
+    # The noise level is the one that gives those errors, on average over the components.
+    errors = np.column_stack([errors, (errors / inverse.diagonal()).mean(axis=1)])
 
     def padded(columns: np.ndarray) -> np.ndarray:
         full = np.zeros((len(fitted), columns.shape[1]), np.float32)
         full[fitted] = columns
         return full
 
-    readers, shares = np.hstack([unmixing, *probes]), np.pad(shares, (0, task.shape[1]))
-    matrices = padded(readers), errors.astype("f4"), gram.astype("f4"), padded(basis)
-    return LocalModel(*matrices, shares.astype("f4"), task.shape[1])
+    return LocalModel(
+        readers=padded(np.hstack([unmixing, *probes, effects])),
+        errors=errors.astype("f4"),
+        gram=gram[:count, :count].astype("f4"),
+        basis=padded(basis),
+        shares=shares.astype("f4"),
+        task_errors=task_errors,
+        task_leak=(gram[count:, :count] @ inverse).astype("f4"),
+    )
 
 
 def fit_locally(
@@ -108,6 +120,8 @@ def fit_locally(
     """
     readings, residual_sd = _read(model, series)
     scales, removed = Scales(mask), model.shares > 0
+    if len(model.task_leak):
+        readings = _set_task_aside(model, readings, scales)
     weights, cost, total = [], 0.0, 1e-20
     for scale, own in enumerate(scales.split(readings)):
         prior = _PRIORS[scale] if mask else _PRIOR_WITHOUT_NEIGHBOURS
@@ -142,23 +156,39 @@ def _read(model: LocalModel, series: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return readings, residual_sd
 
 
+def _probe_squares(probes: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(probes**2, [0, _N_SLOW_PROBES], axis=1)
+
+
+def _set_task_aside(model: LocalModel, readings: np.ndarray, scales: Scales) -> np.ndarray:
+    """Take the task's effect out of the weights, but only where it is clear.
+
+    Elsewhere that would spare the noise that resembles the task, and add false positives.
+    """
+    count, n_task = len(model.gram), len(model.task_leak)
+    probes, effects = np.hsplit(scales.around(readings[:, count:], 0), [-n_task])
+    errors = _probe_squares(probes) @ model.task_errors
+    is_clear = 1 - np.minimum(1, _TASK_BAR * errors / (effects**2 + 1e-20)) ** 2
+    readings[:, :count] -= (is_clear * readings[:, -n_task:]) @ model.task_leak
+    return readings[:, :-n_task]
+
+
 def _fit_scale(
     model: LocalModel, readings: np.ndarray, prior: _Prior, scales: Scales, scale: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """At each point of one scale: the weights, the degrees of freedom removed, and the residual."""
     count = len(model.gram)
-    plain, slow, fast = np.hsplit(readings, [count, count + _N_SLOW_PROBES])
-    squares = np.column_stack([plain**2, (slow**2).sum(axis=1), (fast**2).sum(axis=1)])
+    plain = readings[:, :count]
+    squares = np.hstack([plain**2, _probe_squares(readings[:, count:])])
     nearby = scales.around(squares, scale)
-    bar, gain = np.array([prior] * (count - model.n_task) + [_TASK_PRIOR] * model.n_task, "f4").T
     own_share = 1 if nearby is squares else _OWN_SHARE
     weights, lost = np.empty_like(plain), np.empty(len(plain), np.float32)
 
     def solve(points: slice) -> None:
         pooled = _OWN_SHARE * squares[points] + (1 - _OWN_SHARE) * nearby[points]
         errors = pooled[:, count:] @ model.errors
-        excess = np.maximum(pooled[:, :count] - bar * errors[:, :count], 0)
-        rate = gain / (errors[:, count:] + 1e-12)
+        excess = np.maximum(pooled[:, :count] - prior.bar * errors[:, :count], 0)
+        rate = prior.gain / (errors[:, count:] + 1e-12)
         weights[points], held_back = _ridge(model.gram, plain[points], rate * excess)
         # A larger weight also loosens its own penalty, which costs freedom too (Stein, 1981).
         loosening = 2 * own_share * squares[points, :count] * rate * model.gram.diagonal()
