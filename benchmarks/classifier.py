@@ -1,17 +1,15 @@
-"""The model card's checks of stability, task effect, group maps and speed, on real data.
+"""The model card's figures that ``metaclean evaluate`` does not give.
 
-usage: python benchmarks/classifier.py [DATA] --work-dir DIR [--seeds N]
+usage: python benchmarks/classifier.py [DATA] --work-dir DIR [--only CHECK...]
 
-Each run is labelled by networks that never saw its source. DIR is the work folder of
-``metaclean train`` or ``evaluate``; networks that are not in it yet are trained first.
-They take the shipped model's temperature.
+Each source is labelled by a network that saw neither it nor anything derived from it, and that is
+calibrated on the other sources. DIR is the work folder of the command that builds the shipped
+model; networks that are not in it yet are trained first.
 """
 
 import argparse
-import tempfile
-import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import nibabel as nib
@@ -19,32 +17,62 @@ import numpy as np
 import pandas as pd
 import torch
 from nibabel.processing import resample_to_output
-from nilearn.glm.first_level import make_first_level_design_matrix
-from scipy import ndimage
+from scipy import ndimage, signal
 from scipy.special import expit
 
 import metaclean
 from metaclean.classify.inputs import network_inputs
 from metaclean.classify.model import Model
-from metaclean.classify.network import Network, branch_logits
+from metaclean.classify.network import branch_logits
 from metaclean.classify.predict import make_batch, predict
 from metaclean.core.masking import tissue_level
 from metaclean.core.options.training import StageSettings
 from metaclean.core.structures import Decomposition, Grid, Mask
-from metaclean.io.bold import load_run
-from metaclean.io.classifier import load_model, save_model
+from metaclean.io.classifier import load_model
 from metaclean.io.images import open_image, read_mask
+from metaclean.training.adaptation import Site
 from metaclean.training.cache import CachedRun, cache_runs
-from metaclean.training.fitting import Recipe, Trainer, ensemble
+from metaclean.training.calibration import calibrated
+from metaclean.training.entries import NOISE, SIGNAL, UNLABELLED
+from metaclean.training.fitting import Recipe, Trainer
 from metaclean.training.folds import scorable, source_folds
 from metaclean.training.manifest import read_manifests
-from metaclean.training.stages import Corpus, pretrain
+from metaclean.training.scoring import score_runs
 
 MANIFESTS = [
     Path(__file__).parents[1] / f"data_manifests/{n}.toml" for n in ("maps", "timecourses")
 ]
-SOURCES = ("forrest", "happy", "rapidtide", "opennft", "pyneal")
-PUBLISHED_MS = 175
+SOURCES = ("forrest", "happy", "rapidtide", "opennft", "pyneal", "decnef", "ds205")
+CPU = torch.device("cpu")
+Change = Callable[[Decomposition], Decomposition]
+
+
+@dataclass
+class LeftOut:
+    """One source, with the networks that never saw it after stage A and after all three."""
+
+    pretrained: Model
+    model: Model
+    originals: list[tuple[Decomposition, np.ndarray]]
+    variants: list[CachedRun]
+
+
+def left_out_sources(data: Path, trainer: Trainer) -> Iterator[LeftOut]:
+    runs = cache_runs(read_manifests(MANIFESTS, data), trainer.cache)
+    folds = list(source_folds(runs, scorable(runs, SOURCES)))
+    models = []
+    for stages in ("A", "A+B+C"):
+        fitted = trainer.fit_all([Recipe(f.train, StageSettings(), 0, None, stages) for f in folds])
+        scores = [score_runs(m, fold.test, CPU) for m, fold in zip(fitted, folds, strict=True)]
+        others = [pd.concat(scores[:index] + scores[index + 1 :]) for index in range(len(folds))]
+        models.append(list(map(calibrated, fitted, others)))
+    for fold, pretrained, model in zip(folds, *models, strict=True):
+        originals = [
+            (metaclean.read_decomposition(data / r.origin.name), r.targets) for r in fold.test
+        ]
+        source = fold.test[0].origin.source
+        variants = [run for run in runs if run.is_derived and run.origin.source == source]
+        yield LeftOut(pretrained, model, originals, variants)
 
 
 def transformed(found: Decomposition, change: Callable[..., nib.Nifti1Image]) -> Decomposition:
@@ -57,6 +85,11 @@ def transformed(found: Decomposition, change: Callable[..., nib.Nifti1Image]) ->
     return replace(found, maps=np.array(maps), mean=mean, mask=mask)
 
 
+def in_other_axes(found: Decomposition, matrix: np.ndarray) -> Decomposition:
+    grid = Grid(found.mask.grid.shape, nib.affines.from_matvec(matrix) @ found.mask.grid.affine)
+    return replace(found, mask=Mask(grid, found.mask.volume))
+
+
 def loosened(found: Decomposition) -> Decomposition:
     """Add three voxels of background, a tenth as bright as tissue and with null z values."""
     mask = Mask(found.mask.grid, ndimage.binary_dilation(found.mask.volume, iterations=3))
@@ -67,57 +100,108 @@ def loosened(found: Decomposition) -> Decomposition:
     return replace(found, maps=maps, mean=mean, mask=mask)
 
 
-CHANGES: dict[str, Callable[[Decomposition], Decomposition]] = {
-    "axes flipped": lambda d: transformed(d, lambda image: image.slicer[::-1, ::-1, ::-1]),
-    "head mirrored": lambda d: transformed(
-        d, lambda image: nib.Nifti1Image(image.get_fdata()[::-1], image.affine)
-    ),
+def low_passed(found: Decomposition, hz: float) -> Decomposition:
+    sections = signal.butter(5, hz, fs=1 / found.t_r, output="sos")
+    return replace(found, mixing=signal.sosfiltfilt(sections, found.mixing, axis=0))
+
+
+def blurred(found: Decomposition, fwhm: float) -> Decomposition:
+    sigma = fwhm / 2.355 / found.mask.grid.voxel_mm
+    maps = [
+        found.mask.pick(ndimage.gaussian_filter(found.mask.place(z), sigma)) for z in found.maps
+    ]
+    return replace(found, maps=np.array([z / (1.4826 * np.median(np.abs(z))) for z in maps]))
+
+
+HARMLESS: dict[str, Change] = {
+    "a tenth of the voxel size": lambda d: in_other_axes(d, 0.1 * np.eye(3)),
+    "0.7 of the voxel size": lambda d: in_other_axes(d, 0.7 * np.eye(3)),
+    "head mirrored": lambda d: in_other_axes(d, np.diag([-1.0, 1, 1])),
     "resampled to 2 mm": lambda d: transformed(d, lambda image: resample_to_output(image, 2, 1)),
-    "resampled to 4 mm": lambda d: transformed(d, lambda image: resample_to_output(image, 4, 1)),
     "mask loosened": loosened,
+    "time courses low-passed at 0.1 Hz": lambda d: low_passed(d, 0.1),
+}
+# No stage of training sees any of these.
+FAR_OFF: dict[str, Change] = {
+    "as given": lambda d: d,
+    "TR three times too long": lambda d: replace(d, t_r=3 * d.t_r),
+    "TR three times too short": lambda d: replace(d, t_r=d.t_r / 3),
+    "low-passed at 0.04 Hz": lambda d: low_passed(d, 0.04),
+    "maps smoothed by 14 mm": lambda d: blurred(d, 14),
+    "z values a third as high": lambda d: replace(d, maps=d.maps / 3),
+    "head on its side, no mean image": lambda d: replace(
+        in_other_axes(d, np.eye(3)[[2, 0, 1]]), mean=np.ones_like(d.mean)
+    ),
 }
 
 
-def removed(models: list[Model], found: Decomposition) -> np.ndarray:
-    inputs = network_inputs(found)
-    return np.array([predict(m, inputs).p_signal < m.threshold / 100 for m in models])
+def removed(model: Model, found: Decomposition) -> np.ndarray:
+    return predict(model, network_inputs(found)).p_signal < model.threshold / 100
 
 
-def stability(data: Path, left_out: list[tuple[list[Model], CachedRun]]) -> None:
-    """Each run comes with its seeds' networks, and last their ensemble."""
-    agreeing: dict[str, list[np.ndarray]] = {name: [] for name in CHANGES}
-    for models, run in left_out:
-        found = metaclean.read_decomposition(data / run.origin.name)
-        labels = removed(models, found)
-        for name, change in CHANGES.items():
-            agreeing[name].append(removed(models, change(found)) == labels)
-    for name, parts in agreeing.items():
-        *seeds, together = np.hstack(parts).mean(axis=1)
-        print(f"{name}: labels unchanged, {np.mean(seeds):.1%} a seed and {together:.1%} together")
+def stability(sources: list[LeftOut]) -> None:
+    runs = [(source.model, *original) for source in sources for original in source.originals]
+    targets = np.concatenate([run[2] for run in runs])
+    before = np.concatenate([removed(model, found) for model, found, _ in runs])
+    for name, change in HARMLESS.items():
+        after = np.concatenate([removed(model, change(found)) for model, found, _ in runs])
+        print(
+            f"{name}: {np.mean(after == before):.1%} of {len(after)} labels unchanged; signal kept "
+            f"{1 - after[targets == SIGNAL].mean():.1%}, noise removed "
+            f"{after[targets == NOISE].mean():.1%}"
+        )
 
 
-def task_effect(folder: Path, model: Model) -> None:
-    """One regressor for all stimuli, and cosine drifts; voxels are chosen by the raw run's t."""
-    run = load_run(folder / "bold.nii.gz", folder / "mask.nii.gz").run
-    events = pd.read_table(folder / "events.tsv").assign(trial_type="task")
-    design = make_first_level_design_matrix(np.arange(len(run.series)) * run.t_r, events).to_numpy()
+def planted(sources: list[LeftOut]) -> None:
+    """A source is erased if the removed components hold over half of its effect. It counts if one
+    component holds 40%: of weaker ones, no label can decide the fate."""
+    plantings, components = [], []
+    for source in sources:
+        for run in source.variants:
+            assert run.carried is not None and run.planted is not None
+            gone = predict(source.model, run.inputs()).p_signal < source.model.threshold / 100
+            place = {"source": run.origin.dataset, "filter": run.pipeline.split()[-1]}
+            components.append(pd.DataFrame({**place, "target": run.targets, "removed": gone}))
+            table = pd.DataFrame(run.planted, columns=["region", "design"])
+            table = table.assign(**place, erased=run.carried @ gone > 0.5)
+            plantings.append(table.assign(found=run.carried.max(axis=1) > 0.4))
+    table = pd.concat(plantings)
+    print(table.groupby("found").erased.agg(["size", "mean"]).round(3))
+    for key in ("region", "design", "filter", "source"):
+        print(table[table.found].groupby(key).erased.agg(["size", "mean"]).round(3))
+    labelled = pd.concat(components).query("target >= 0")
+    print(labelled.groupby(["filter", "target"]).removed.agg(["size", "mean"]).round(3))
 
-    def fit(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        betas = np.linalg.pinv(design) @ series
-        return betas[0], (series - design @ betas).std(axis=0)
 
-    effect, spread = fit(run.series)
-    top = effect / spread >= np.percentile(effect / spread, 99)
-    with tempfile.TemporaryDirectory() as scratch:
-        out, bold, ica = Path(scratch), folder / "bold.nii.gz", folder / "plain.ica"
-        save_model(out / "model", model)
-        own = metaclean.run(bold, out, model=out / "model", report=False).files.out_file
-        given = metaclean.clean_run(bold, ica, ica / "labels.tsv", out / "given.nii").out_file
-        for name, path in (("metaclean run", own), ("MELODIC and the given labels", given)):
-            new_effect, new_spread = fit(open_image(path).read(run.mask))
-            kept = new_effect[top].mean() / effect[top].mean()
-            cut = 1 - new_spread[top].mean() / spread[top].mean()
-            print(f"{name}: task effect kept {kept:.1%}, residual SD cut by {cut:.1%}")
+def adaptation(sources: list[LeftOut], n_labels: int = 10, n_draws: int = 5) -> None:
+    """Errors on a source's other components, summed over the sources, as the mean of the draws."""
+    rows = []
+    for name, change in FAR_OFF.items():
+        for source in sources:
+            inputs = [network_inputs(change(found)) for found, _ in source.originals]
+            targets = np.concatenate([targets for _, targets in source.originals])
+            for stages, model in (("A", source.pretrained), ("A+B+C", source.model)):
+                features = np.concatenate([predict(model, one).features for one in inputs])
+                site = Site(model, None, torch.tensor(features), np.zeros(len(targets), bool))
+                for rng in map(np.random.default_rng, range(n_draws)):
+                    given = drawn_labels(targets, n_labels, rng)
+                    scored = (targets >= 0) & (given < 0)
+                    for state, heads in (("", site.heads), (", adapted", site.fit(given, rng))):
+                        kept = expit(site.logits(heads)) >= model.threshold / 100
+                        errors = (kept != targets)[scored].sum() / n_draws
+                        rows.append((name, stages + state, errors, scored.sum() / n_draws))
+    table = pd.DataFrame(rows, columns=["domain", "setting", "errors", "scored"])
+    print(table.groupby(["domain", "setting"], sort=False).sum().unstack().round(1).to_string())
+
+
+def drawn_labels(targets: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """At random, until they hold the two of each class that ``adapt`` asks for."""
+    while True:
+        given = np.full_like(targets, UNLABELLED)
+        chosen = rng.choice(np.flatnonzero(targets >= 0), count, replace=False)
+        given[chosen] = targets[chosen]
+        if min((given == SIGNAL).sum(), (given == NOISE).sum()) >= 2:
+            return given
 
 
 @torch.no_grad()
@@ -127,7 +211,7 @@ def group_networks(folder: Path, model: Model) -> None:
     mask = read_mask(folder / "mask.nii.gz", image)
     maps = image.read(mask)
     found = Decomposition(maps, np.eye(len(maps)), np.ones_like(maps[0]), mask, 2.0)
-    batch = make_batch(network_inputs(found), torch.device("cpu"))
+    batch = make_batch(network_inputs(found), CPU)
     batch.has_series[:] = False
     votes = [branch_logits(m.extractor(batch), m.heads[0])[:, 0] for m in model.members]
     kept = expit(np.mean(votes, axis=0) / model.temperature) >= model.threshold / 100
@@ -136,36 +220,17 @@ def group_networks(folder: Path, model: Model) -> None:
         print(f"{name}: {kept[rows].sum()} of {rows.sum()} kept")
 
 
-def training_speed(runs: list[CachedRun]) -> None:
-    corpus = Corpus([run for run in runs if run.maps_file], None, torch.device("cpu"))
-    settings, network = StageSettings(steps=10), Network(len(corpus.head_names))
-    torch.set_num_threads(1)
-    pretrain(network, corpus, replace(settings, steps=2), 0, None)
-    start = time.process_time()
-    pretrain(network, corpus, settings, 0, None)
-    each = 1000 * (time.process_time() - start) / (settings.steps * settings.batch_maps)
-    print(f"training: {each:.0f} ms of CPU per component; published network: {PUBLISHED_MS} ms")
-
-
 def main() -> None:
+    checks = {check.__name__: check for check in (planted, adaptation, stability)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", default=Path("../shared/data"))
     parser.add_argument("--work-dir", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=checks, default=list(checks))
     options = parser.parse_args()
-    trainer = Trainer(options.work_dir, torch.device("cpu"))
-    runs = cache_runs(read_manifests(MANIFESTS, options.data), trainer.cache)
-    left_out, shipped = [], load_model()
-    for fold in source_folds(runs, scorable(runs, SOURCES)):
-        recipes = [Recipe(fold.train, StageSettings(), seed) for seed in range(options.seeds)]
-        models = [replace(m, temperature=shipped.temperature) for m in trainer.fit_all(recipes)]
-        left_out += [([*models, ensemble(models)], run) for run in fold.test]
-    for model in left_out[0][0]:
-        print(f"{len(model.members)} networks")
-        task_effect(options.data / "runs/forrest", model)
-    stability(options.data, left_out)
-    group_networks(options.data / "maps/abide-group", shipped)
-    training_speed(runs)
+    sources = list(left_out_sources(options.data, Trainer(options.work_dir, CPU)))
+    for name in options.only:
+        checks[name](sources)
+    group_networks(options.data / "maps/abide-group", load_model())
 
 
 if __name__ == "__main__":

@@ -33,10 +33,11 @@ class GradCam:
     maps: np.ndarray
     series: np.ndarray
     wavelet: np.ndarray
+    architecture: int
 
     def at_voxels(self, decomposition: Decomposition, voxels: np.ndarray) -> np.ndarray:
         """(rows, n): the maps at the run's ``voxels`` (3, n), and 0 beyond the network's view."""
-        resampler = resampler_for(decomposition)
+        resampler = resampler_for(decomposition, self.architecture)
         ramps = np.indices(GRID_SHAPE, np.float32) + 1  # from 1, so that 0 means out of view
         positions = np.stack([resampler.to_run(ramp)[tuple(voxels)] - 1 for ramp in ramps])
         return _sample(self.maps, positions, GRID_SHAPE) * (positions > -0.5).all(axis=0)
@@ -61,11 +62,12 @@ def explain(
         watched = [stack.enter_context(_watch(m, model.head_index(head))) for m in model.members]
         prediction = predict(model, inputs, head)
     # The ensemble's score is a mean, so its members' maps add up before losing their signs.
-    cams = [
+    maps, series, wavelet = [
         torch.stack([torch.cat(member[name]) for member in watched]).mean(0).abs().numpy()
         for name in CONVOLVED
     ]
-    return prediction, GradCam(np.arange(len(inputs)) if rows is None else rows, *cams)
+    rows = np.arange(len(inputs)) if rows is None else rows
+    return prediction, GradCam(rows, maps, series, wavelet, model.architecture)
 
 
 @contextmanager
@@ -83,7 +85,8 @@ def _watch(network: Network, head: int) -> Iterator[dict[str, list[Tensor]]]:
         return stems[-1]
 
     def finish_graph(_module: Any, inputs: tuple[Batch], features: Tensor) -> Tensor:
-        score = joint_logit(branch_logits(features, network.heads[head]), inputs[0].present)
+        votes = branch_logits(features, network.heads[head])
+        score = joint_logit(votes, network.say(inputs[0].present))
         gradients = torch.autograd.grad(score.sum(), stems)
         torch.set_grad_enabled(False)
         for name, contrast, gradient in zip(CONVOLVED, contrasts, gradients, strict=True):

@@ -1,23 +1,26 @@
-"""What the network sees: maps in millimetres and time courses in seconds.
+"""What the network sees: maps at one size of brain, and time courses in seconds.
 
-Nothing here depends on voxel size, axis order, TR, intensity units or a map's sign.
+Nothing here depends on voxel size, brain size, axis order, TR, intensity units or a map's sign.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from nibabel.orientations import io_orientation
 
-from metaclean.classify.measures import measure, mirrored_spectrum
+from metaclean.classify import ARCHITECTURE, FIRST_ARCHITECTURE
+from metaclean.classify.measures import blurred, measure, mirrored_spectrum
 from metaclean.core.masking import has_anatomy, tissue_level
 from metaclean.core.parallel import map_ordered
-from metaclean.core.structures import Decomposition, Grid
+from metaclean.core.structures import Decomposition, Grid, Mask
 
 GRID_SHAPE = (44, 52, 40)
 GRID_MM = 4.0
 SAMPLE_SECONDS = 1.0
 SERIES_LENGTH = 1024
 _PEAK_Z = 2.5
+_ADULT_SPREAD_MM = 36.0
+_SHADING_SPREADS = 0.6  # the scale of a receive coil's shading
 _DARK, _BRIGHT = 0.15, 0.45  # shares of the tissue's intensity that bound the brain's edge
 
 
@@ -29,19 +32,21 @@ class Inputs:
     maps: (components, 2, x, y, z), each map and its peaks.
     series: (components, 2, seconds), each time course and the run's jumps.
     measures: (components, N_MEASURES).
+    cell_mm: the width of the grid's cells in this brain.
     """
 
     anatomy: np.ndarray | None
     maps: np.ndarray | None
     series: np.ndarray
     measures: np.ndarray
+    cell_mm: float = GRID_MM
 
     def __len__(self) -> int:
         return len(self.series)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Inputs":
         maps = None if self.maps is None else self.maps[rows]
-        return Inputs(self.anatomy, maps, self.series[rows], self.measures[rows])
+        return replace(self, maps=maps, series=self.series[rows], measures=self.measures[rows])
 
 
 class Resampler:
@@ -50,16 +55,16 @@ class Resampler:
     Axes follow the nearest voxel axes rather than the scanner's, so slices stay planes.
     """
 
-    def __init__(self, grid: Grid, brain: np.ndarray) -> None:
-        self._weights = []
+    def __init__(self, grid: Grid, brain: np.ndarray, cell_mm: float = GRID_MM) -> None:
+        self.cell_mm, self._weights = cell_mm, []
         orientation = io_orientation(grid.affine)
         self._world_axes = orientation[:, 0].astype(int)
         for axis, (size, voxel_mm) in enumerate(zip(grid.shape, grid.voxel_mm, strict=True)):
             profile = brain.sum(axis=tuple({0, 1, 2} - {axis}), dtype=float)
             centre = profile @ np.arange(size) / profile.sum()
             n_target = GRID_SHAPE[self._world_axes[axis]]
-            target = (np.arange(n_target) - (n_target - 1) / 2) * GRID_MM * orientation[axis, 1]
-            reach = max(GRID_MM, voxel_mm)
+            target = (np.arange(n_target) - (n_target - 1) / 2) * cell_mm * orientation[axis, 1]
+            reach = max(cell_mm, voxel_mm)
             pad = int(reach / voxel_mm) + 1
             source = (np.arange(-pad, size + pad) - centre) * voxel_mm
             tent = np.maximum(1 - np.abs(target[:, None] - source) / reach, 0)
@@ -81,7 +86,26 @@ def _apply(weights: list[np.ndarray], volume: np.ndarray) -> np.ndarray:
     return (along_y @ planes @ along_x.T).T
 
 
-def _soft_brain(decomposition: Decomposition) -> tuple[np.ndarray, np.ndarray]:
+def _spread_mm(brain: np.ndarray, grid: Grid) -> float:
+    """The brain's SD along its two longest axes, which a slab leaves much as they are."""
+    spreads = []
+    for axis, voxel_mm in enumerate(grid.voxel_mm):
+        profile = brain.sum(axis=tuple({0, 1, 2} - {axis}), dtype=float)
+        variance = np.cov(np.arange(len(profile)), aweights=profile, ddof=0)
+        spreads.append(voxel_mm * np.sqrt(variance + 1 / 12))
+    return float(np.sqrt(np.sort(spreads)[1:].prod()))
+
+
+def _without_shading(relative: np.ndarray, mask: Mask) -> np.ndarray:
+    """Otherwise the dim centre of a head in many small coils would pass for its edge."""
+    tissue = mask.place(np.clip(relative / _DARK - 1, 0, 1))
+    sigma = _SHADING_SPREADS * _spread_mm(tissue, mask.grid) / mask.grid.voxel_mm
+    level, weight = (mask.pick(blurred(v, sigma)) for v in (tissue * mask.place(relative), tissue))
+    flattened = relative * (weight + 0.01) / (level + 0.01)
+    return flattened / tissue_level(flattened)
+
+
+def _soft_brain(decomposition: Decomposition, architecture: int) -> tuple[np.ndarray, np.ndarray]:
     """Per voxel: how surely it is brain, and its intensity relative to tissue.
 
     Taking the edge from the intensity makes a loose mask look like a tight one.
@@ -89,23 +113,33 @@ def _soft_brain(decomposition: Decomposition) -> tuple[np.ndarray, np.ndarray]:
     mean = decomposition.mean
     if not has_anatomy(mean):  # demeaned data shows no anatomy
         return np.ones_like(mean), np.ones_like(mean)
-    relative = np.clip(mean / tissue_level(mean), 0, 2)
+    relative = np.maximum(mean / tissue_level(mean), 0)
+    if architecture != FIRST_ARCHITECTURE:
+        relative = _without_shading(relative, decomposition.mask)
+    relative = np.minimum(relative, 2)
     return np.clip((relative - _DARK) / (_BRIGHT - _DARK), 0, 1), relative
 
 
-def resampler_for(decomposition: Decomposition) -> Resampler:
-    mask = decomposition.mask
-    return Resampler(mask.grid, mask.place(_soft_brain(decomposition)[0]))
+def _resampler(mask: Mask, brain: np.ndarray, architecture: int) -> Resampler:
+    volume = mask.place(brain)
+    if architecture == FIRST_ARCHITECTURE:
+        return Resampler(mask.grid, volume)
+    return Resampler(mask.grid, volume, GRID_MM * _spread_mm(volume, mask.grid) / _ADULT_SPREAD_MM)
 
 
-def spatial_inputs(decomposition: Decomposition) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def resampler_for(decomposition: Decomposition, architecture: int) -> Resampler:
+    return _resampler(decomposition.mask, _soft_brain(decomposition, architecture)[0], architecture)
+
+
+def _spatial_inputs(
+    decomposition: Decomposition, resampler: Resampler, brain: np.ndarray, relative: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The anatomy, the maps, and the sign that made each map's heavier tail positive."""
-    mask, resampler = decomposition.mask, resampler_for(decomposition)
+    mask = decomposition.mask
 
     def resampled(values: np.ndarray) -> np.ndarray:
         return resampler.to_network(mask.place(values))
 
-    brain, relative = _soft_brain(decomposition)
     anatomy = np.stack([resampled(brain), resampled(relative)])
     inside = anatomy[0] >= 0.8 * anatomy[0].max()
     visible = np.clip(relative / _DARK, 0, 1)  # air and skull that a loose mask lets in fade out
@@ -164,6 +198,10 @@ def component_inputs(
     return Inputs(anatomy, maps, temporal_inputs(mixing, t_r), measure(mixing, t_r, anatomy, maps))
 
 
-def network_inputs(decomposition: Decomposition) -> Inputs:
-    anatomy, maps, signs = spatial_inputs(decomposition)
-    return component_inputs(decomposition.steady_mixing * signs, decomposition.t_r, anatomy, maps)
+def network_inputs(decomposition: Decomposition, architecture: int = ARCHITECTURE) -> Inputs:
+    """For a model of ``architecture``."""
+    brain, relative = _soft_brain(decomposition, architecture)
+    resampler = _resampler(decomposition.mask, brain, architecture)
+    anatomy, maps, signs = _spatial_inputs(decomposition, resampler, brain, relative)
+    inputs = component_inputs(decomposition.steady_mixing * signs, decomposition.t_r, anatomy, maps)
+    return replace(inputs, cell_mm=resampler.cell_mm)

@@ -137,13 +137,13 @@ def classify(
     from metaclean.classify.novelty import unfamiliar_traits
 
     log.info("Labelling %d components", len(decomposition))
-    inputs = network_inputs(decomposition)
+    inputs = network_inputs(decomposition, model.architecture)
     prediction, explained = _predict(model, inputs, head, gradcam)
     threshold = model.threshold if threshold is None else threshold
     labels = Labels.from_probabilities(prediction.p_signal.astype(float).round(6), threshold)
 
     warnings = label_warnings(labels)
-    if traits := unfamiliar_traits(model.familiar, decomposition, inputs, prediction.features):
+    if traits := unfamiliar_traits(model, decomposition, inputs, prediction.features):
         warnings.append(
             f"this run is unlike the model's training data ({'; '.join(traits)}): "
             "review the labels, or adapt the model"

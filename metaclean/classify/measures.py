@@ -4,13 +4,15 @@ The convolutions see one component at a time, so they cannot tell a map that is 
 scanner that is. Many of these measures are relative to the run, which takes the scanner out.
 """
 
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
+from metaclean.classify.peaks import N_PEAK_MEASURES, peak_measures
 from metaclean.core.parallel import map_ordered
 
-N_TEMPORAL, N_MEASURES = 68, 172
+N_TEMPORAL, N_WITHOUT_PEAKS = 68, 172
+N_MEASURES = N_WITHOUT_PEAKS + 2 * N_PEAK_MEASURES
 _BAND_EDGES_HZ = (0.001, 0.012, 0.025, 0.045, 0.07, 0.1, 0.14, 0.19, np.inf)
 _FAST_BANDS = slice(5, 8)
 _SHELLS = (0, 1, 2, 3, 5, 8)  # depths below the brain's surface, in voxels
@@ -77,17 +79,18 @@ def temporal_measures(mixing: np.ndarray, t_r: float) -> np.ndarray:
     return np.hstack([*parts, kinship, _z_scores(kinship, 0.02)]).astype(np.float32)
 
 
-@cache
+@lru_cache(32)
 def _gaussian(size: int, sigma: float) -> np.ndarray:
     offsets = np.subtract.outer(*[np.arange(size, dtype=np.float32)] * 2) / sigma
     kernel = np.exp(-0.5 * offsets**2) * (np.abs(offsets) <= 3)
     return kernel / kernel[size // 2].sum()
 
 
-def _blurred(volume: np.ndarray, sigma: float) -> np.ndarray:
+def blurred(volume: np.ndarray, sigma: float | np.ndarray) -> np.ndarray:
     """As scipy's Gaussian filter, which takes a third of a second to import."""
-    for size in volume.shape:  # each product moves the first axis to the end
-        volume = np.tensordot(volume, _gaussian(size, sigma), (0, 0))
+    for size, along_axis in zip(volume.shape, np.broadcast_to(sigma, 3), strict=True):
+        # Each product moves the first axis to the end.
+        volume = np.tensordot(volume, _gaussian(size, float(along_axis)), (0, 0))
     return volume
 
 
@@ -104,7 +107,7 @@ def _regions(anatomy: np.ndarray) -> np.ndarray:
     """(regions, x, y, z): places where one kind of component or another tends to lie."""
     brain, mean = anatomy
     depth, tissue = _depth(brain > 0.5), mean / np.maximum(brain, 0.05)
-    contrast = tissue - _blurred(mean, 2) / np.maximum(_blurred(brain, 2), 0.05)
+    contrast = tissue - blurred(mean, 2) / np.maximum(blurred(brain, 2), 0.05)
     x, y, z = np.meshgrid(*(np.linspace(-1, 1, size) for size in brain.shape), indexing="ij")
     shells = [np.digitize(depth, _SHELLS) == index + 1 for index in range(len(_SHELLS))]
     midline, sinus, base = np.abs(x) < 0.08, (np.abs(x) < 0.12) & (depth < 3), z < -0.33
@@ -118,9 +121,9 @@ def _log_energy(values: np.ndarray) -> float:
 
 def _form(z: np.ndarray, peaks: np.ndarray, inside: np.ndarray) -> list[float]:
     """How strong, smooth, one-sided, symmetric and compact one map is."""
-    excess, smooth = z - np.clip(z, -_NOTABLE_Z, _NOTABLE_Z), _blurred(z, 1)
+    excess, smooth = z - np.clip(z, -_NOTABLE_Z, _NOTABLE_Z), blurred(z, 1)
     strength, active = _log_energy(excess), (z > 3).astype(np.float32)
-    crowding = _blurred(active, 1)[active > 0]
+    crowding = blurred(active, 1)[active > 0]
     shares = [
         *(np.diff(excess, axis=axis) for axis in range(3)),
         np.minimum(excess, 0),
@@ -174,4 +177,5 @@ def measure(
     temporal = temporal_measures(mixing, t_r)
     if anatomy is None or maps is None:
         return np.pad(temporal, ((0, 0), (0, N_MEASURES - N_TEMPORAL)))
-    return np.hstack([temporal, spatial_measures(anatomy, maps, temporal)])
+    spatial, peaks = spatial_measures(anatomy, maps, temporal), peak_measures(anatomy, maps)
+    return np.hstack([temporal, spatial, peaks, peaks - peaks.mean(axis=0)])

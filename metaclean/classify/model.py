@@ -29,6 +29,10 @@ class Model:
     name: str = "unsaved"
     checksum: str = ""
 
+    @property
+    def architecture(self) -> int:
+        return self.members[0].architecture
+
     def head_index(self, head: str | None) -> int:
         if (head or self.default_head) not in self.head_names:
             remedy = f"Give one of {', '.join(self.head_names)}"

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from metaclean.classify.measures import N_MEASURES, N_TEMPORAL
+from metaclean.classify import ARCHITECTURE, FIRST_ARCHITECTURE
+from metaclean.classify.measures import N_MEASURES, N_TEMPORAL, N_WITHOUT_PEAKS
 from metaclean.classify.wavelets import MorletBank
 
 CONVOLVED = ("map", "series", "wavelet")
@@ -102,36 +103,56 @@ class Branch(nn.Module):
         return self.attention[0](_reweighted(features, self.channel_gate(_pooled(features))))
 
 
-class MeasureBranch(nn.Module):
-    """A perceptron on the temporal measures, and one more feature that is linear in them all.
-
-    Labelled maps are too few for more than that; labelled time courses are plenty.
-    """
-
+class _OnMeasures(nn.Module):
     centre: Tensor
     scale: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, n_measures: int) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(N_MEASURES))
-        self.register_buffer("scale", torch.ones(N_MEASURES))
-        self.perceptron = nn.Sequential(
-            nn.Linear(N_TEMPORAL, 3 * WIDTH), nn.GELU(), nn.Linear(3 * WIDTH, WIDTH - 1), nn.GELU()
-        )
-        self.regression = nn.Linear(N_MEASURES, 1)
+        self.register_buffer("centre", torch.zeros(n_measures))
+        self.register_buffer("scale", torch.ones(n_measures))
 
     def standardised(self, measures: Tensor) -> Tensor:
-        return ((measures - self.centre) / self.scale).clamp(-_MAX_Z, _MAX_Z)
+        return ((measures[:, : len(self.scale)] - self.centre) / self.scale).clamp(-_MAX_Z, _MAX_Z)
+
+
+def _perceptron(n_in: int, n_hidden: int, n_out: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(n_in, n_hidden), nn.GELU(), nn.Linear(n_hidden, n_out), nn.GELU()
+    )
+
+
+class MeasureBranch(_OnMeasures):
+    """A perceptron on the temporal measures and, where there is a map, one on them all."""
+
+    def __init__(self) -> None:
+        super().__init__(N_MEASURES)
+        self.temporal = _perceptron(N_TEMPORAL, 3 * WIDTH, WIDTH)
+        self.whole = _perceptron(N_MEASURES, 8 * WIDTH, WIDTH)
+        self.summary = nn.Linear(2 * WIDTH, WIDTH)
 
     def forward(self, z: Tensor, has_map: Tensor) -> Tensor:
         """``z`` is standardised."""
+        return torch.cat([self.temporal(z[:, :N_TEMPORAL]), self.whole(z) * has_map], 1)
+
+
+class FirstMeasureBranch(_OnMeasures):
+    """Of the first architecture, where the map's measures make a single, linear feature."""
+
+    def __init__(self) -> None:
+        super().__init__(N_WITHOUT_PEAKS)
+        self.perceptron = _perceptron(N_TEMPORAL, 3 * WIDTH, WIDTH - 1)
+        self.regression = nn.Linear(N_WITHOUT_PEAKS, 1)
+        self.summary = nn.Identity()
+
+    def forward(self, z: Tensor, has_map: Tensor) -> Tensor:
         return torch.cat([self.regression(z) * has_map, self.perceptron(z[:, :N_TEMPORAL])], 1)
 
 
 class Extractor(nn.Module):
     """Components -> (components, branches, WIDTH) features, zero for a missing input."""
 
-    def __init__(self) -> None:
+    def __init__(self, architecture: int) -> None:
         super().__init__()
         self.wavelets = MorletBank()
         shapes = ((3, 4, (2, 1, 1, 1)), (1, 2, (2, 2, 2, 1)), (2, 1, (2, 2, 1, 1)))
@@ -139,44 +160,66 @@ class Extractor(nn.Module):
             {name: Branch(*shape) for name, shape in zip(CONVOLVED, shapes, strict=True)}
         )
         self.fusion = nn.ModuleList(_gate(6 * WIDTH, 3 * WIDTH) for _ in range(2))
-        self.measures = MeasureBranch()
+        is_first = architecture == FIRST_ARCHITECTURE
+        self.measures: Any = FirstMeasureBranch() if is_first else MeasureBranch()
 
     def forward(self, batch: Batch) -> Tensor:
-        convolved, present = self.convolve(batch), batch.present
-        measured = self.measures(self.measures.standardised(batch.measures), present[:, :1])
-        return torch.cat([convolved, (measured * present[:, -1:])[:, None]], 1)
+        return self.summarise(self.pooled(batch), batch.present)
 
-    def convolve(self, batch: Batch) -> Tensor:
-        """The features of the ``CONVOLVED`` branches."""
+    @property
+    def summaries(self) -> list[Any]:
+        """Each branch's last layer."""
+        return [branch.summary for branch in (*self.branches.values(), self.measures)]
+
+    def summarise(self, pooled: Sequence[Tensor], present: Tensor) -> Tensor:
+        features = [layer(values) for layer, values in zip(self.summaries, pooled, strict=True)]
+        return torch.stack(features, 1) * present[..., None]
+
+    def pooled(self, batch: Batch) -> list[Tensor]:
+        """What each branch's last layer reads."""
         inputs = (batch.volumes, batch.series.asinh(), self.wavelets(batch.series[:, 0]))
         branches: list[Any] = list(self.branches.values())
         present = batch.present[:, :-1, None]
         maps = {i: branches[i](values) for i, values in enumerate(inputs) if len(values)}
 
-        def gathered(rows: dict[int, Tensor]) -> Tensor:
-            empty = rows[1][:0]
-            filled = [rows.get(index, empty) for index in range(len(CONVOLVED))]
+        def gathered() -> Tensor:
+            rows = {i: _pooled(m) for i, m in maps.items()}
+            filled = [rows.get(index, rows[1][:0]) for index in range(len(CONVOLVED))]
             padded = [nn.functional.pad(r, (0, 0, 0, len(present) - len(r))) for r in filled]
             return torch.stack(padded, 1) * present
 
         for stage, fusion in enumerate(self.fusion, start=1):
             maps = {i: branches[i].blocks[stage + 1](m) for i, m in maps.items()}
-            pooled = gathered({i: _pooled(m) for i, m in maps.items()})
-            gates = fusion(pooled.flatten(1)).unflatten(1, (len(CONVOLVED), WIDTH))
+            gates = fusion(gathered().flatten(1)).unflatten(1, (len(CONVOLVED), WIDTH))
             maps = {
                 i: branches[i].attention[stage](_reweighted(m, gates[: len(m), i]))
                 for i, m in maps.items()
             }
-        return gathered({i: branches[i].summary(_pooled(m)) for i, m in maps.items()})
+        measured = self.measures(self.measures.standardised(batch.measures), present[:, 0])
+        return [*gathered().unbind(1), measured]
 
 
 class Network(nn.Module):
-    """An extractor with its classifiers. ``heads`` is (classifiers, branches, WIDTH + 1)."""
+    """An extractor with its classifiers. ``heads`` is (classifiers, branches, WIDTH + 1).
 
-    def __init__(self, n_heads: int = 1) -> None:
+    Stage B sets how adaptation goes: ``inner_steps`` steps at the learned ``log_rates``.
+    """
+
+    inner_steps: Tensor
+
+    def __init__(self, n_heads: int = 1, architecture: int = ARCHITECTURE) -> None:
         super().__init__()
-        self.extractor = Extractor()
+        self.architecture, self.extractor = architecture, Extractor(architecture)
         self.heads = nn.Parameter(0.1 * torch.randn(len(BRANCHES), WIDTH + 1).repeat(n_heads, 1, 1))
+        self.register_buffer("inner_steps", torch.tensor(0), architecture != FIRST_ARCHITECTURE)
+        if architecture != FIRST_ARCHITECTURE:
+            self.log_rates = nn.Parameter(torch.zeros(len(BRANCHES), WIDTH + 2))
+
+    def say(self, present: Tensor) -> Tensor:
+        """Each branch's weight in the joint vote. The convolutions err together, as their gates
+        join them, so the measures count twice."""
+        weight = 1 if self.architecture == FIRST_ARCHITECTURE else 2
+        return torch.cat([present[..., :-1], weight * present[..., -1:]], -1)
 
 
 def branch_logits(features: Tensor, head: Tensor) -> Tensor:
@@ -184,6 +227,6 @@ def branch_logits(features: Tensor, head: Tensor) -> Tensor:
     return (features * head[..., :-1]).sum(-1) + head[..., -1]
 
 
-def joint_logit(votes: Tensor, present: Tensor) -> Tensor:
-    """The mean log-odds of the branches that have an input: linear in all the features."""
-    return (votes * present).sum(-1) / present.sum(-1)
+def joint_logit(votes: Tensor, say: Tensor) -> Tensor:
+    """The weighted mean of the branches' log-odds: linear in all the features."""
+    return (votes * say).sum(-1) / say.sum(-1)

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from metaclean.classify.inputs import GRID_MM, Inputs
+from metaclean.classify import FIRST_ARCHITECTURE
+from metaclean.classify.inputs import Inputs
+from metaclean.classify.model import Model
 from metaclean.clean.temporal import is_low_passed
 from metaclean.core.structures import Decomposition
 
@@ -46,7 +48,7 @@ def extend_familiar(
 
 
 def unfamiliar_traits(
-    familiar: Mapping[str, np.ndarray],
+    model: Model,
     decomposition: Decomposition,
     inputs: Inputs,
     features: np.ndarray,
@@ -56,7 +58,7 @@ def unfamiliar_traits(
     measured = (
         decomposition.t_r,
         decomposition.mask.grid.voxel_mm.prod() ** (1 / 3),
-        inputs.anatomy[0].sum() * GRID_MM**3 / 1000,
+        inputs.anatomy[0].sum() * inputs.cell_mm**3 / 1000,
         len(decomposition.steady_mixing) * decomposition.t_r,
     )
     traits = [
@@ -64,8 +66,8 @@ def unfamiliar_traits(
         for (text, (low, high)), value in zip(_USUAL.items(), measured, strict=True)
         if not low <= value <= high
     ]
-    if is_low_passed(decomposition.steady_mixing):
+    if model.architecture == FIRST_ARCHITECTURE and is_low_passed(decomposition.steady_mixing):
         traits.append("low-pass filtered time courses")
-    if familiar and _distance(familiar, features) > familiar["limit"][0]:
+    if model.familiar and _distance(model.familiar, features) > model.familiar["limit"][0]:
         traits.append("maps of an unfamiliar kind")
     return traits

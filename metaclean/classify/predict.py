@@ -42,7 +42,7 @@ def make_batch(inputs: Inputs, device: torch.device) -> Batch:
     return Batch(*(torch.as_tensor(part, device=device) for part in parts))
 
 
-def _batches(inputs: Inputs, device: torch.device) -> Iterator[Batch]:
+def batches(inputs: Inputs, device: torch.device) -> Iterator[Batch]:
     size = _BATCH_WITHOUT if inputs.maps is None else _BATCH_WITH_MAPS
     for start in range(0, len(inputs), size):
         yield make_batch(inputs[start : start + size], device)
@@ -52,7 +52,7 @@ def _batches(inputs: Inputs, device: torch.device) -> Iterator[Batch]:
 def extract_features(members: Sequence[Network], inputs: Inputs) -> tuple[Tensor, Tensor]:
     """Features as (components, members, branches, width), and which branches had an input."""
     features, present = [], []
-    for batch in _batches(inputs, members[0].heads.device):
+    for batch in batches(inputs, members[0].heads.device):
         features.append(torch.stack([member.eval().extractor(batch) for member in members], 1))
         present.append(batch.present)
     return torch.cat(features), torch.cat(present)
@@ -63,6 +63,6 @@ def predict(model: Model, inputs: Inputs, head: str | None = None) -> Prediction
     heads = torch.stack([member.heads[model.head_index(head)] for member in model.members])
     features, present = extract_features(model.members, inputs)
     votes = branch_logits(features, heads).mean(1) / model.temperature
-    logits = joint_logit(votes, present)
+    logits = joint_logit(votes, model.members[0].say(present))
     values = (logits.sigmoid(), logits, votes.sigmoid(), features)
     return Prediction(*(value.cpu().numpy() for value in values))

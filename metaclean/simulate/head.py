@@ -48,7 +48,7 @@ def random_field(rng: np.random.Generator, grid: Grid, scale_mm: float) -> np.nd
 
 
 @cache
-def _tissues() -> tuple[np.ndarray, np.ndarray]:
+def template_tissues() -> tuple[np.ndarray, np.ndarray]:
     """Grey, white and brain fractions at 2 mm, and their affine. nilearn is slow to import."""
     spec = find_spec("nilearn")
     assert spec and spec.origin
@@ -63,6 +63,14 @@ def _tissues() -> tuple[np.ndarray, np.ndarray]:
     return fractions, files[0].affine @ np.diag([2, 2, 2, 1])
 
 
+def tissues_at(position: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The fractions of grey matter, white matter, fluid and brain at (3, x, y, z) template mm."""
+    fractions, template = template_tissues()
+    indices = (position - template[:3, 3, None, None, None]) / 2
+    grey, white, brain = (ndimage.map_coordinates(part, indices, order=1) for part in fractions)
+    return grey, white, np.clip(brain - grey - white, 0, 1), brain
+
+
 def simulate_head(rng: np.random.Generator, voxel_mm: float) -> Head:
     """The template, warped a little, with random contrast, shading and dropout."""
     axes = [np.arange(low, high, voxel_mm) for low, high in _FIELD_MM]
@@ -73,10 +81,7 @@ def simulate_head(rng: np.random.Generator, voxel_mm: float) -> Head:
     position *= rng.uniform(0.98, 1.12, (3, 1, 1, 1)).astype(np.float32)
     position += 1.5 * np.stack([random_field(rng, grid, 14) for _ in range(3)])
 
-    fractions, template = _tissues()
-    indices = (position - template[:3, 3, None, None, None]) / 2
-    grey, white, brain = (ndimage.map_coordinates(part, indices, order=1) for part in fractions)
-    fluid = np.clip(brain - grey - white, 0, 1)
+    grey, white, fluid, brain = tissues_at(position)
     depth = ndimage.distance_transform_edt(brain > 0.5, sampling=voxel_mm).astype(np.float32)
 
     fluid_level = rng.uniform(0.9, 1.6) * np.where(depth > 6, 1, rng.uniform(0.5, 1))

@@ -7,7 +7,7 @@ import numpy as np
 from metaclean.clean.regressors import standardise
 from metaclean.core.errors import refuse_negative
 from metaclean.core.structures import Run
-from metaclean.simulate.head import simulate_head
+from metaclean.simulate.head import Head, simulate_head
 from metaclean.simulate.sources import ARTEFACTS, network_map, slow_course
 
 _THERMAL_SD = 12.0  # on a mean of about 1000
@@ -21,6 +21,7 @@ class Simulation:
     maps: np.ndarray
     courses: np.ndarray
     kinds: list[str]
+    head: Head
 
     @property
     def is_signal(self) -> np.ndarray:
@@ -64,4 +65,4 @@ def simulate_run(
     series *= _THERMAL_SD
     series += head.mask.pick(head.mean)
     series += true_courses @ true_maps
-    return Simulation(Run(series, head.mask, t_r), true_maps, true_courses, kinds)
+    return Simulation(Run(series, head.mask, t_r), true_maps, true_courses, kinds, head)

@@ -10,7 +10,7 @@ from metaclean.simulate.head import Head
 Rng = np.random.Generator
 
 # Rough centres in template mm; each is mirrored to the other hemisphere.
-_NETWORKS = (
+NETWORKS = (
     ((6, -52, 28), (4, 52, 4), (46, -64, 32)),  # default mode
     ((8, -82, 6), (14, -66, 4)),  # medial visual
     ((34, -86, 2), (44, -70, -6)),  # lateral visual
@@ -46,7 +46,7 @@ _ARTERIES = (
 )
 
 
-def _near(head: Head, points: np.ndarray, sigma_mm: float) -> np.ndarray:
+def near(head: Head, points: np.ndarray, sigma_mm: float) -> np.ndarray:
     position = head.position[:, head.mask.volume].T
     squared = (position**2).sum(axis=1)[:, None] - 2 * position @ points.T + (points**2).sum(axis=1)
     volume = np.zeros_like(head.mean)
@@ -56,14 +56,14 @@ def _near(head: Head, points: np.ndarray, sigma_mm: float) -> np.ndarray:
 
 def network_map(head: Head, rng: Rng, index: int) -> np.ndarray:
     """Patches of grey matter: a well-known network, or random ones once those run out."""
-    if index < len(_NETWORKS):
-        centres = np.array(_NETWORKS[index]) + rng.normal(0, 3, (len(_NETWORKS[index]), 3))
+    if index < len(NETWORKS):
+        centres = np.array(NETWORKS[index]) + rng.normal(0, 3, (len(NETWORKS[index]), 3))
     else:
         cortex = head.position[:, (head.grey > 0.7) & (head.position[2] > -10)].T
         centres = rng.choice(cortex, rng.integers(1, 4))
     sides = rng.permutation([1, rng.choice([1, 0.9, 0.7, 0.2])])
     patches = sum(
-        gain * _near(head, centres * [side, 1, 1], rng.uniform(7, 14))
+        gain * near(head, centres * [side, 1, 1], rng.uniform(7, 14))
         for side, gain in zip((1, -1), sides, strict=True)
     )
     return patches * head.grey**2 * np.exp(0.55 * head.random_field(rng, rng.uniform(2.5, 5)))
@@ -86,11 +86,11 @@ def _vessel_map(head: Head, rng: Rng, paths: Sequence[Sequence[Sequence[int]]]) 
     points = np.linspace(path[:-1], path[1:], 8).reshape(-1, 3) + rng.normal(0, 1.5, 3)
     both_sides = np.vstack([points, points * [-1, 1, 1]]) if rng.random() < 0.7 else points
     texture = 1 + rng.uniform(0.3, 1.2) * head.random_field(rng, rng.uniform(1.5, 5))
-    return _near(head, both_sides, rng.uniform(1.5, 3)) * texture
+    return near(head, both_sides, rng.uniform(1.5, 3)) * texture
 
 
 def _ventricle_map(head: Head, rng: Rng) -> np.ndarray:
-    central = _near(head, np.array([[0, -10, 15], [0, -40, rng.uniform(-35, 15)]]), 20)
+    central = near(head, np.array([[0, -10, 15], [0, -40, rng.uniform(-35, 15)]]), 20)
     return central * head.fluid**2 * (head.depth > 10) * (1 + 0.6 * head.random_field(rng, 5))
 
 
@@ -108,7 +108,7 @@ def _slice_map(head: Head, rng: Rng) -> np.ndarray:
 
 def _dropout_map(head: Head, rng: Rng) -> np.ndarray:
     centres = np.array([[[0, 32, -24]] * 2, [[-48, -14, -36], [48, -14, -36]]][rng.integers(2)])
-    return _near(head, centres, 12) * (0.6 + head.random_field(rng, 6))
+    return near(head, centres, 12) * (0.6 + head.random_field(rng, 6))
 
 
 def _coloured(rng: Rng, n_volumes: int, t_r: float, gain: Callable[..., np.ndarray]) -> np.ndarray:

@@ -93,7 +93,7 @@ def augment_volumes(stored: Tensor, steps: Tensor) -> Tensor:
     mean *= _interpolated((0.12 * dice.normal(1, 4, 4, 4)).exp())
 
     height = torch.linspace(-1, 1, GRID_SHAPE[2], device=z.device)
-    above_floor = height >= dice.chance(0.25) * dice.uniform(0.2, 0.6) - 1
+    above_floor = height >= dice.chance(0.12) * dice.uniform(0.2, 0.6) - 1
     below_top = height <= 1 - dice.chance(0.12) * dice.uniform(0.2, 0.45)
     in_mask = _blurred(brain).ge_(dice.chance(0.25) * dice.uniform(0.3, 0.75) - 1e-6)
     kept = in_mask.mul_((above_floor & below_top).float())

@@ -9,31 +9,37 @@ from pathlib import Path
 
 import numpy as np
 
+from metaclean.classify import ARCHITECTURE
 from metaclean.classify.inputs import GRID_SHAPE, Inputs, component_inputs, network_inputs
 from metaclean.core.runtime import progress
-from metaclean.core.structures import Decomposition, Run, mixing_checksum
+from metaclean.core.structures import Run, mixing_checksum
 from metaclean.io.atomic import staged_files
 from metaclean.io.bold import load_run
 from metaclean.io.melodic import find_image, read_decomposition
+from metaclean.simulate.fit import fit_head
+from metaclean.simulate.head import Head
 from metaclean.training.entries import Entry, Origin
 from metaclean.training.manifest import SIMULATED, Manifest
 from metaclean.training.variants import (
+    AS_GIVEN,
     Reference,
+    Variant,
     decompose_simulation,
     decompose_variant,
     labelled_reference,
 )
 
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 MAP_STEPS, ANATOMY_STEPS = 16, 60  # int8 steps per unit
 _MAP_SHAPE = (2, *GRID_SHAPE)
-
-Labelled = tuple[Decomposition, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class CachedRun:
-    """``is_derived`` runs are variants or simulations: trained on, but never scored."""
+    """``is_derived`` runs are variants or simulations: trained on, but never scored.
+
+    ``pipeline``, ``carried`` and ``planted`` are as in ``Variant``.
+    """
 
     origin: Origin
     key: str
@@ -44,6 +50,9 @@ class CachedRun:
     maps_file: Path | None = None
     is_derived: bool = False
     checksum: str = ""
+    pipeline: str = AS_GIVEN
+    carried: np.ndarray | None = None
+    planted: np.ndarray | None = None
 
     def stored_maps(self, first: int, count: int) -> np.ndarray:
         assert self.maps_file
@@ -72,24 +81,32 @@ def _quantised(values: np.ndarray | None, steps: int) -> np.ndarray:
 
 
 def _cached(
-    folder: Path, origin: Origin, key: str, is_derived: bool, make: Callable[[], Labelled]
+    folder: Path,
+    origin: Origin,
+    key: str,
+    is_derived: bool,
+    make: Callable[[], Variant],
+    architecture: int = ARCHITECTURE,
 ) -> CachedRun:
-    maps_file, rest_file = folder / f"{key}.maps", folder / f"{key}.npz"
+    maps_file, rest_file = (folder / f"{key}-{architecture}.{end}" for end in ("maps", "npz"))
     if not (maps_file.is_file() and rest_file.is_file()):
-        decomposition, targets = make()
-        inputs = network_inputs(decomposition)
-        kept = (targets >= 0) | (not is_derived)
+        made = make()
+        inputs = network_inputs(made.decomposition, architecture)
         with staged_files(folder) as staging:
-            _quantised(inputs.maps, MAP_STEPS)[kept].tofile(staging / maps_file.name)
+            _quantised(inputs.maps, MAP_STEPS).tofile(staging / maps_file.name)
             np.savez(
                 staging / rest_file.name,
-                targets=targets[kept],
-                series=inputs.series[kept].astype(np.float16),
-                measures=inputs.measures[kept],
+                targets=made.targets,
+                series=inputs.series.astype(np.float16),
+                measures=inputs.measures,
                 anatomy=_quantised(inputs.anatomy, ANATOMY_STEPS),
+                pipeline=made.pipeline,
+                carried=made.carried,
+                planted=made.planted,
             )
     with np.load(rest_file) as arrays:
-        return CachedRun(origin, key, maps_file=maps_file, is_derived=is_derived, **arrays)
+        stored = {**arrays, "pipeline": str(arrays["pipeline"])}
+    return CachedRun(origin, key, maps_file=maps_file, is_derived=is_derived, **stored)
 
 
 def _entry_key(entry: Entry) -> str:
@@ -101,9 +118,9 @@ def _entry_key(entry: Entry) -> str:
     return digest(entry.mixing, entry.t_r, entry.targets, [path.stat().st_size for path in images])
 
 
-def _read(entry: Entry) -> Labelled:
+def _read(entry: Entry) -> Variant:
     assert entry.ica_dir
-    return read_decomposition(entry.ica_dir, entry.t_r), entry.targets
+    return Variant(read_decomposition(entry.ica_dir, entry.t_r), entry.targets)
 
 
 def _variant_jobs(
@@ -111,27 +128,30 @@ def _variant_jobs(
 ) -> Iterator[Callable[[], CachedRun]]:
     """``entries`` are the labelled decompositions of one BOLD run."""
     first = entries[0]
+    assert first.bold
+    name = first.bold.parent.name.encode()
 
     @cache
-    def source() -> tuple[Run, Reference]:
+    def source() -> tuple[Run, Reference, Head | None]:
         assert first.bold and first.ica_dir
         run = load_run(first.bold, find_image(first.ica_dir, "mask"), first.t_r, 0).run
-        return run, labelled_reference(run, [_read(entry) for entry in entries])
+        labelled = [(_read(entry).decomposition, entry.targets) for entry in entries]
+        return run, labelled_reference(run, labelled), fit_head(run.series.mean(axis=0), run.mask)
 
-    def make(key: str) -> Labelled:
-        return decompose_variant(*source(), np.random.default_rng(int(key, 16)))
+    def make(index: int) -> Variant:
+        return decompose_variant(*source(), np.random.default_rng([index, *name]))
 
     entry_keys = [_entry_key(entry) for entry in entries]
     for index in range(count):
-        key = digest(entry_keys, index)
         origin = replace(first.origin, name=f"{first.origin.name} variant {index + 1}")
-        yield partial(_cached, folder, origin, key, True, partial(make, key))
+        key = digest(entry_keys, name, index)
+        yield partial(_cached, folder, origin, key, True, partial(make, index))
 
 
-def _entry_run(folder: Path, entry: Entry) -> CachedRun:
+def _entry_run(folder: Path, entry: Entry, architecture: int) -> CachedRun:
     key = _entry_key(entry)
     if entry.ica_dir:
-        run = _cached(folder, entry.origin, key, False, partial(_read, entry))
+        run = _cached(folder, entry.origin, key, False, partial(_read, entry), architecture)
     else:
         inputs = component_inputs(entry.mixing, entry.t_r)
         series = inputs.series.astype(np.float16)
@@ -139,10 +159,10 @@ def _entry_run(folder: Path, entry: Entry) -> CachedRun:
     return replace(run, checksum=mixing_checksum(entry.mixing))
 
 
-def _jobs(manifest: Manifest, folder: Path) -> Iterator[Callable[[], CachedRun]]:
+def _jobs(manifest: Manifest, folder: Path, architecture: int) -> Iterator[Callable[[], CachedRun]]:
     by_bold: dict[Path, list[Entry]] = {}
     for entry in manifest.entries:
-        yield partial(_entry_run, folder, entry)
+        yield partial(_entry_run, folder, entry, architecture)
         if entry.bold:
             by_bold.setdefault(entry.bold, []).append(entry)
     for entries in by_bold.values():
@@ -155,8 +175,12 @@ def _jobs(manifest: Manifest, folder: Path) -> Iterator[Callable[[], CachedRun]]
         yield partial(_cached, folder, origin, digest(SIMULATED, index), True, make)
 
 
-def cache_runs(manifest: Manifest, folder: Path) -> list[CachedRun]:
-    """Prepare every run of ``manifest`` in ``folder``, or find it there from an earlier call."""
-    total = sum(1 for _ in _jobs(manifest, folder))
-    runs = [job() for job in progress(_jobs(manifest, folder), "Preparing runs", total)]
-    return [run for run in runs if len(run.targets)]
+def cache_runs(
+    manifest: Manifest, folder: Path, architecture: int = ARCHITECTURE
+) -> list[CachedRun]:
+    """Prepare every run of ``manifest`` in ``folder``, or find it there from an earlier call.
+
+    Variants and simulations are only trained on, so ``architecture`` does not apply to them.
+    """
+    jobs = partial(_jobs, manifest, folder, architecture)
+    return [job() for job in progress(jobs(), "Preparing runs", sum(1 for _ in jobs()))]

@@ -17,7 +17,9 @@ from metaclean.io.labels import labels_from_words, read_labels
 from metaclean.io.melodic import find_ica_dir, open_components, require_folder_tr
 from metaclean.io.tables import read_table
 
-SIGNAL, NOISE, UNLABELLED = 1, 0, -1
+SIGNAL = 1
+NOISE = 0
+UNLABELLED = -1
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from metaclean.training import tables
 from metaclean.training.cache import CachedRun
 from metaclean.training.fitting import Recipe, Trainer
 from metaclean.training.folds import source_folds, subject_folds
-from metaclean.training.metrics import fit_temperature
+from metaclean.training.metrics import fit_calibration
 from metaclean.training.scoring import pool_seeds, score_left_out, score_runs
 
 STAGES = get_args(Stages)
@@ -53,8 +53,8 @@ def leave_sources_out(
     options: EvaluateOptions,
 ) -> pd.DataFrame:
     """Each seed's network and their ensemble, calibrated on the other sources alone."""
-    settings, seeds = options.stage_settings(), options.seeds
-    found = score_left_out(trainer, list(source_folds(runs, scored)), settings, range(seeds))
+    recipe, seeds = Recipe(runs, options.stage_settings(), 0), options.seeds
+    found = score_left_out(trainer, list(source_folds(runs, scored)), recipe, range(seeds))
     parts = [part.assign(setting=STAGES[-1]) for _, part in found.groupby("seed")]
     parts += [pool_seeds(found).assign(setting=f"ensemble of {seeds}", seed=0)] * (seeds > 1)
     for part in parts:
@@ -62,7 +62,8 @@ def leave_sources_out(
         for source in part["source"].unique():
             own = (part["source"] == source).to_numpy()
             if not own.all():
-                part.loc[own, "logit"] /= fit_temperature(is_signal[~own], logits[~own])
+                temperature, offset = fit_calibration(is_signal[~own], logits[~own])
+                part.loc[own, "logit"] = logits[own] / temperature + offset
     return pd.concat(parts, ignore_index=True).assign(fraction=0.0)
 
 

@@ -30,6 +30,11 @@ class Recipe:
     target: str | None = None
     stages: str = "A+B+C"
 
+    def on(self, runs: Sequence[CachedRun], seed: int) -> "Recipe":
+        """The same method on other runs. It has no target if they hold none of it."""
+        has_target = any(run.origin.dataset == self.target for run in runs)
+        return replace(self, runs=runs, seed=seed, target=self.target if has_target else None)
+
     @property
     def key(self) -> str:
         data = [digest(run.origin.dataset, run.key, run.targets) for run in self.runs]

@@ -5,28 +5,31 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from metaclean.classify.network import branch_logits, joint_logit
+from metaclean.training.metrics import SIGNAL_COST
 
-_SMOOTHING = 0.02
+_SMOOTHING = 0.01
 _BRANCH_WEIGHT = 0.5
 _CONFIDENT = 0.9
 _TEMPERATURE = 0.1
 
 
-def classification_loss(
-    features: Tensor, present: Tensor, heads: Tensor, targets: Tensor
-) -> Tensor:
+def costly_errors(logits: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy, in which losing a network costs more than keeping an artefact."""
+    smoothed = targets.clamp(_SMOOTHING, 1 - _SMOOTHING).expand_as(logits)
+    costs = torch.where(targets == 1, SIGNAL_COST, 1.0)
+    return costs * F.binary_cross_entropy_with_logits(logits, smoothed, reduction="none")
+
+
+def classification_loss(features: Tensor, say: Tensor, heads: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy of the joint vote, plus that of each branch so that its vote means something.
 
     Components with and without maps weigh the same in total, however many there are of each.
     """
     votes = branch_logits(features, heads)
-    smoothed = targets.clamp(_SMOOTHING, 1 - _SMOOTHING)[:, None]
-    logits = torch.cat([joint_logit(votes, present)[:, None], votes], 1)
-    losses = F.binary_cross_entropy_with_logits(
-        logits, smoothed.expand_as(logits), reduction="none"
-    )
-    each = losses[:, 0] + _BRANCH_WEIGHT * (losses[:, 1:] * present).sum(1) / present.sum(1)
-    groups = torch.stack([present[:, 0], 1 - present[:, 0]]) * (targets >= 0)
+    logits = torch.cat([joint_logit(votes, say)[:, None], votes], 1)
+    losses = costly_errors(logits, targets[:, None])
+    each = losses[:, 0] + _BRANCH_WEIGHT * (losses[:, 1:] * say).sum(1) / say.sum(1)
+    groups = torch.stack([say[:, 0], 1 - say[:, 0]]) * (targets >= 0)
     return ((groups * each).sum(1) / groups.sum(1).clamp_min(1)).sum()
 
 

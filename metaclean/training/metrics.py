@@ -5,6 +5,7 @@ from scipy import optimize, special, stats
 
 from metaclean.core.structures import Labels
 
+SIGNAL_COST = 2.0  # of losing a network, where keeping an artefact costs 1
 FIX_THRESHOLDS = (1, 2, 5, 10, 20, 30, 40, 50)
 METRICS = ("acc", "sen", "spec", "f1", "gm", "auc")
 
@@ -40,12 +41,18 @@ def log_loss(is_signal: np.ndarray, logits: np.ndarray) -> np.ndarray:
     return -special.log_expit(np.where(is_signal, logits, -logits))
 
 
-def fit_temperature(is_signal: np.ndarray, logits: np.ndarray) -> float:
-    """The divisor of held-out ``logits`` that makes their probabilities fit best."""
-    result = optimize.minimize_scalar(
-        lambda temperature: log_loss(is_signal, logits / temperature).mean(), bounds=(0.3, 5)
-    )
-    return float(result.x)
+def fit_calibration(is_signal: np.ndarray, logits: np.ndarray) -> tuple[float, float]:
+    """The temperature and offset with which held-out ``logits / temperature + offset`` cost least.
+
+    A few hundred labels hold few errors, so the offset is drawn toward 0.
+    """
+    costs = np.where(is_signal, SIGNAL_COST, 1)
+
+    def cost(values: np.ndarray) -> float:
+        return costs @ log_loss(is_signal, logits / values[0] + values[1]) + values[1] ** 2 / 2
+
+    temperature, offset = optimize.minimize(cost, [1.0, 0.0], bounds=[(0.3, 5), (-3, 3)]).x
+    return float(temperature), float(offset)
 
 
 def wilcoxon_p(first: np.ndarray, second: np.ndarray) -> float:

@@ -9,7 +9,6 @@ import torch
 
 from metaclean.classify.model import Model
 from metaclean.classify.predict import predict
-from metaclean.core.options.training import StageSettings
 from metaclean.training.cache import CachedRun
 from metaclean.training.entries import SIGNAL
 from metaclean.training.fitting import Recipe, Trainer
@@ -37,11 +36,11 @@ def score_runs(
 
 
 def score_left_out(
-    trainer: Trainer, folds: Sequence[Fold], settings: StageSettings, seeds: Sequence[int]
+    trainer: Trainer, folds: Sequence[Fold], recipe: Recipe, seeds: Sequence[int]
 ) -> pd.DataFrame:
-    """Train on each fold with each seed, and score what the fold left out."""
+    """Follow ``recipe`` on each fold with each seed, and score what the fold left out."""
     plan = [(fold, seed) for seed in seeds for fold in folds]
-    models = trainer.fit_all([Recipe(fold.train, settings, seed) for fold, seed in plan])
+    models = trainer.fit_all([recipe.on(fold.train, seed) for fold, seed in plan])
     tables = [
         score_runs(model, fold.test, trainer.device).assign(seed=seed)
         for (fold, seed), model in zip(plan, models, strict=True)

@@ -32,7 +32,7 @@ class Examples:
         return self.logits + self.design @ change
 
 
-def most_probable_change(groups: list[tuple[Examples, float]], prior_sd: float) -> np.ndarray:
+def _most_probable_change(groups: list[tuple[Examples, float]], prior_sd: float) -> np.ndarray:
     def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
         value, slope = change @ change / (2 * prior_sd**2), change / prior_sd**2
         for examples, weight in groups:
@@ -59,27 +59,16 @@ def fit_change(labelled: Examples, unlabelled: Examples, rng: np.random.Generato
         total = 0.0
         for fold in np.unique(folds):
             test = labelled[folds == fold]
-            change = most_probable_change([(labelled[folds != fold], 1.0)], prior_sd)
+            change = _most_probable_change([(labelled[folds != fold], 1.0)], prior_sd)
             total += log_loss(test.is_signal, test.logits_after(change)).sum()
         return total
 
     prior_sd = min(_PRIOR_SDS, key=held_out_loss)
-    change = most_probable_change([(labelled, 1.0)], prior_sd)
+    change = _most_probable_change([(labelled, 1.0)], prior_sd)
     logits = unlabelled.logits_after(change)
     guessed = Examples(unlabelled.design, unlabelled.logits, logits > 0)
     guessed = guessed[np.abs(logits) >= _CONFIDENT_LOGIT]
     if len(guessed) == 0:
         return change
     weight = _UNLABELLED_WEIGHT * min(1.0, len(labelled) / len(guessed))
-    return most_probable_change([(labelled, 1.0), (guessed, weight)], prior_sd)
-
-
-def held_out_logits(
-    labelled: Examples, unlabelled: Examples, folds: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Each component's log-odds from a classifier that was fitted without its fold."""
-    logits = np.empty(len(labelled))
-    for fold in np.unique(folds):
-        change = fit_change(labelled[folds != fold], unlabelled, rng)
-        logits[folds == fold] = labelled[folds == fold].logits_after(change)
-    return logits
+    return _most_probable_change([(labelled, 1.0), (guessed, weight)], prior_sd)

@@ -1,24 +1,31 @@
 """The three stages: pretraining (A), meta-learning (B) and decoupled classifiers (C)."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, grad
 
 from metaclean.classify.model import SHARED_HEAD
 from metaclean.classify.network import BRANCHES, WIDTH, Network, branch_logits, joint_logit
 from metaclean.core.options.training import StageSettings
-from metaclean.learning.loop import Checkpoint, set_cosine_rate, training_steps
+from metaclean.learning.loop import Checkpoint, seed_everything, set_cosine_rate, training_steps
 from metaclean.training.cache import CachedRun
-from metaclean.training.losses import alignment_loss, classification_loss, with_pseudo_labels
+from metaclean.training.episodes import Components, estranged, joined, read_domains, split_labels
+from metaclean.training.inner_loop import adapted_head
+from metaclean.training.losses import (
+    alignment_loss,
+    classification_loss,
+    costly_errors,
+    with_pseudo_labels,
+)
 from metaclean.training.measure_branch import fit_measure_branch
-from metaclean.training.sampling import Item, Pool, TrainingBatch, assemble, draw_across
+from metaclean.training.sampling import Pool, TrainingBatch, assemble, draw_across
 
-Weights = dict[str, Tensor]
+_MAPS_PER_CYCLE = 2  # of each dataset, that stages B and C read
+_EPISODE_SIZE, _HEAD_BATCH = 64, 256
+_RATE_OF_RATES = 0.03
 
 
 class Corpus:
@@ -26,23 +33,21 @@ class Corpus:
 
     def __init__(self, runs: Sequence[CachedRun], target: str | None, device: torch.device) -> None:
         datasets = sorted({run.origin.dataset for run in runs})
-        groups = {name: [run for run in runs if run.origin.dataset == name] for name in datasets}
         self.head_names, self.target, self.device = [SHARED_HEAD, *datasets], target, device
-        self.labelled = {name: Pool(group) for name, group in groups.items()}
-        self.unlabelled = {name: Pool(group, labelled=False) for name, group in groups.items()}
+        self.runs = runs
+        self.labelled = {
+            n: Pool([run for run in runs if run.origin.dataset == n]) for n in datasets
+        }
 
     def datasets(self, has_maps: bool) -> list[str]:
         return [name for name, pool in self.labelled.items() if pool and pool.has_maps == has_maps]
-
-    def batch(self, items: Sequence[Item], rng: np.random.Generator) -> TrainingBatch:
-        return assemble(items, self.head_names, rng, self.device)
 
     def mixed_batch(self, settings: StageSettings, rng: np.random.Generator) -> TrainingBatch:
         items = []
         for has_maps, count in ((True, settings.batch_maps), (False, settings.batch_series)):
             pools = [self.labelled[name] for name in self.datasets(has_maps)]
             items += draw_across(pools, count, rng)
-        return self.batch(items, rng)
+        return assemble(items, rng, self.device)
 
 
 def pretrain(
@@ -66,71 +71,48 @@ def pretrain(
     ):
         set_cosine_rate(optimizer, settings.rate, step, settings.steps)
         batch = corpus.mixed_batch(settings, rng)
-        features, present = network.extractor.convolve(batch.inputs), batch.inputs.present[:, :-1]
+        features, present = network.extractor(batch.inputs)[:, :-1], batch.inputs.present[:, :-1]
         head = network.heads[0, :-1]
         _descend(optimizer, classification_loss(features, present, head, batch.targets))
     items = [item for pool in corpus.labelled.values() for item in pool.items]
     fit_measure_branch(network, items, settings.steps, seed)
-    _share_head(network)
+    network.heads.data[1:] = network.heads.data[0]
     network.eval()
 
 
 class MetaLearner(nn.Module):
-    """The network, and the projection that the alignment loss is taken on.
+    """The network, and the projection that the alignment loss is taken on."""
 
-    It stays in evaluation mode: normalisation statistics are fixed once stage A ends.
-    """
-
-    def __init__(self, network: Network, settings: StageSettings, decoupled: bool) -> None:
+    def __init__(self, network: Network, settings: StageSettings) -> None:
         super().__init__()
-        self.network, self.settings, self.decoupled = network, settings, decoupled
+        self.network, self.alignment = network, settings.alignment
         self.projection = nn.Linear(len(BRANCHES) * WIDTH, WIDTH).to(network.heads)
-        self.eval()
 
-    def task_loss(self, weights: Weights, batch: TrainingBatch) -> Tensor:
-        features = functional_call(self.network.extractor, weights, batch.inputs)
-        present, all_heads = batch.inputs.present, self.network.heads
-        heads = all_heads.detach()[batch.heads] if self.decoupled else all_heads[0]
-        logits = joint_logit(branch_logits(features, heads), present)
+    def features(self, components: Components) -> Tensor:
+        return self.network.extractor.summarise(components.pooled.unbind(1), components.say > 0)
+
+    def meta_loss(self, domain: Components, support: Tensor, query: Tensor) -> Tensor:
+        """The loss on ``query`` after adapting to ``support``; its gradient is of second order."""
+        features, say = self.features(domain), domain.say
+        head = adapted_head(self.network, self.network.heads[0].detach(), features, say, support)
+        logits = joint_logit(branch_logits(features, head), say)
+        return (costly_errors(logits, query) * (query >= 0)).sum() / (query >= 0).sum().clamp_min(1)
+
+    def paired_loss(self, pair: Components) -> Tensor:
+        """A source and a target: both are classified unadapted, and their classes align."""
+        features, head = self.features(pair), self.network.heads[0].detach()
+        logits = joint_logit(branch_logits(features, head), pair.say)
         embeddings = self.projection(features.flatten(1))
-        alignment = alignment_loss(embeddings, with_pseudo_labels(logits, batch.targets))
-        classification = classification_loss(features, present, heads, batch.targets)
-        return classification + self.settings.alignment * alignment
+        alignment = alignment_loss(embeddings, with_pseudo_labels(logits, pair.targets))
+        classification = classification_loss(features, pair.say, head, pair.targets)
+        return classification + self.alignment * alignment
 
-    def meta_loss(self, support: TrainingBatch, query: TrainingBatch) -> Tensor:
-        """The query loss after adapting to ``support``; its gradient is of second order."""
-        weights: Weights = dict(self.network.extractor.named_parameters())
-        for _ in range(self.settings.inner_steps):
-            slopes = grad(partial(self.task_loss, batch=support))(weights)
-            weights = {
-                name: w - self.settings.inner_rate * slopes[name] for name, w in weights.items()
-            }
-        return self.task_loss(weights, query)
-
-    def classifier_loss(self, batch: TrainingBatch) -> Tensor:
-        """Stage C: each dataset's classifier on its own labels, and the shared one on them all."""
+    def classifier_loss(self, components: Components) -> Tensor:
+        """Stage C: each dataset's classifier on its own labels."""
         with torch.no_grad():
-            features = self.network.extractor(batch.inputs)
-        loss = partial(classification_loss, features, batch.inputs.present, targets=batch.targets)
-        return loss(self.network.heads[batch.heads]) + loss(self.network.heads[0])
-
-
-def _episodes(
-    corpus: Corpus, settings: StageSettings, rng: np.random.Generator
-) -> list[tuple[TrainingBatch, TrainingBatch]]:
-    """Pair sources with the target. With no target named, the datasets take turns as it."""
-    target = corpus.target or str(rng.choice(corpus.datasets(True) or corpus.datasets(False)))
-    has_maps = corpus.unlabelled[target].has_maps
-    alike = [name for name in corpus.datasets(has_maps) if name != target]
-    sources = alike or corpus.datasets(not has_maps) or [target]
-    count = max(1, (settings.batch_maps if has_maps else settings.batch_series) // 2)
-    episodes = []
-    for source in rng.permutation(sources)[: settings.pairs]:
-        drawn = corpus.labelled[source].draw(2 * count, rng)
-        support = drawn[:count] + corpus.unlabelled[target].draw(count, rng)
-        query = drawn[count:] + corpus.labelled[target].draw(count, rng)
-        episodes.append((corpus.batch(support, rng), corpus.batch(query, rng)))
-    return episodes
+            features = self.features(components)
+        heads = self.network.heads[components.heads]
+        return classification_loss(features, components.say, heads, components.targets)
 
 
 def meta_train(
@@ -141,24 +123,40 @@ def meta_train(
     checkpoint: Checkpoint | None,
     decoupled: bool = True,
 ) -> None:
-    """Alternate stages B and C. Unless ``decoupled``, B alone trains one classifier as well."""
-    learner = MetaLearner(network, settings, decoupled)
-    groups = [network.extractor.parameters(), learner.projection.parameters(), [network.heads]]
+    """Alternate stages B and C. Unless ``decoupled``, every dataset keeps the shared classifier."""
+    n_maps, rng = _MAPS_PER_CYCLE * settings.cycles, seed_everything(seed)
+    domains = read_domains(network.eval(), corpus.runs, corpus.head_names, n_maps, rng)
+    sources = [domain for domain in domains.values() if (domain.targets >= 0).any()]
+    targets = [domain for name, domain in domains.items() if corpus.target in (None, name[0])]
+    pooled = joined(sources)
+    labelled = pooled[pooled.targets >= 0]
+
+    network.inner_steps.fill_(settings.inner_steps)
+    network.log_rates.data.fill_(np.log(max(settings.inner_rate, 1e-12)))
+    learner = MetaLearner(network, settings)
+    last_layers = [w for layer in network.extractor.summaries for w in layer.parameters()]
+    groups = [last_layers, [*learner.projection.parameters(), network.heads], [network.log_rates]]
     optimizer = torch.optim.Adam([{"params": group} for group in groups])
-    rates = (settings.meta_rate, settings.head_rate, settings.head_rate)
+    rates = (settings.meta_rate, settings.head_rate, _RATE_OF_RATES)
     title = "Stages B and C" if decoupled else "Stage B"
     for step, rng in training_steps(title, settings.cycles, seed, learner, optimizer, checkpoint):
         set_cosine_rate(optimizer, 1.0, step, settings.cycles, warm_up=0.1)
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] *= rate
-        episodes = _episodes(corpus, settings, rng)
-        for support, query in episodes:
-            (learner.meta_loss(support, query) / len(episodes)).backward()
+        for _ in range(settings.pairs):
+            source, target = (
+                among[rng.integers(len(among))].sample(_EPISODE_SIZE, rng)
+                for among in (sources, targets)
+            )
+            loss = learner.paired_loss(joined([source, target]))
+            loss += learner.meta_loss(estranged(source, rng), *split_labels(source.targets, rng))
+            (loss / settings.pairs).backward()
         _descend(optimizer)
         for _ in range(settings.head_steps if decoupled else 0):
-            _descend(optimizer, learner.classifier_loss(corpus.mixed_batch(settings, rng)))
-    if not decoupled:
-        _share_head(network)
+            _descend(optimizer, learner.classifier_loss(labelled.sample(_HEAD_BATCH, rng)))
+    for index in range(len(corpus.head_names)):
+        if not decoupled or index not in labelled.heads:
+            network.heads.data[index] = network.heads.data[0]
 
 
 def _descend(optimizer: torch.optim.Optimizer, loss: Tensor | None = None) -> None:
@@ -168,8 +166,3 @@ def _descend(optimizer: torch.optim.Optimizer, loss: Tensor | None = None) -> No
     nn.utils.clip_grad_norm_([w for group in optimizer.param_groups for w in group["params"]], 2.0)
     optimizer.step()
     optimizer.zero_grad()
-
-
-@torch.no_grad()
-def _share_head(network: Network) -> None:
-    network.heads[1:] = network.heads[0]

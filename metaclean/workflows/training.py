@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from scipy.special import expit
 
@@ -79,7 +78,10 @@ def evaluate(options: EvaluateOptions) -> dict[str, pd.DataFrame]:
     threshold = own_threshold if options.threshold is None else options.threshold
 
     with limit_threads(options.nthreads):
-        runs = cache_runs(manifest.originals() if model else manifest, trainer.cache)
+        if model:
+            runs = cache_runs(manifest.originals(), trainer.cache, model.architecture)
+        else:
+            runs = cache_runs(manifest, trainer.cache)
         scored = scorable(runs, options.targets)
         if model:
             predictions = evaluation.score_model(trainer, model, options.head, scored)
@@ -110,23 +112,30 @@ def adapt(options: AdaptOptions) -> AdaptResult:
     entries = [labelled_folder(folder, options.tr) for folder in folders]
     checksums = [mixing_checksum(entry.mixing) for entry in entries]
     targets = [entry.targets for entry in entries]
-    check_labels(folders, checksums, np.concatenate(targets))
+    check_labels(folders, checksums, targets)
     start = load_model(options.model)
     if options.name in start.head_names:
         cause = f"{start.name} has a classifier {options.name!r}"
         raise InputError("--name", cause, "Choose another")
 
     with limit_threads(options.nthreads):
-        predictions = [
-            predict(start, network_inputs(read_decomposition(folder, options.tr)), options.head)
-            for folder in progress([*folders, *options.unlabelled], "Reading runs")
-        ]
+        predictions = []
+        for folder in progress([*folders, *options.unlabelled], "Reading runs"):
+            inputs = network_inputs(read_decomposition(folder, options.tr), start.architecture)
+            predictions.append(predict(start, inputs, options.head))
         adapted, held_out = add_site_head(start, predictions, targets, options)
-    trained_on = [*start.details.get("trained_on", ()), *checksums]
-    details = {**start.details, "adapted_from": start.checksum, "trained_on": trained_on}
-    save_model(options.out, replace(adapted, details=details))
     before, after = (
         scores(held_out.is_signal, expit(logits), start.threshold)
         for logits in (held_out.before, held_out.after)
     )
+    if after["acc"] < before["acc"]:
+        cause = (
+            f"adapting would lower the accuracy on these labels from {before['acc']:.3f} to "
+            f"{after['acc']:.3f} ({held_out.validation}), so no model was written"
+        )
+        remedy = f"Keep {start.name}, or check the labels and add more"
+        raise InputError(", ".join(map(str, folders)), cause, remedy)
+    trained_on = [*start.details.get("trained_on", ()), *checksums]
+    details = {**start.details, "adapted_from": start.checksum, "trained_on": trained_on}
+    save_model(options.out, replace(adapted, details=details))
     return AdaptResult(Path(options.out), len(held_out.after), before, after, held_out.validation)

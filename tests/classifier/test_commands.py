@@ -17,6 +17,7 @@ from metaclean.cli import main
 from metaclean.io.classifier import load_model
 from metaclean.io.model_file import write_model
 from metaclean.training import fitting
+from metaclean.training.inner_loop import adapted_head
 
 from .conftest import TINY, TINY_FLAGS, write_folder
 
@@ -151,6 +152,48 @@ def test_adapt_refuses_what_it_cannot_learn_from(site, tmp_path):
     with pytest.raises(metaclean.InputError, match="holds no labels"):
         metaclean.adapt(folder, out)
     assert not out.exists()
+
+
+def test_a_few_labels_take_the_inner_loops_steps_and_unknown_ones_do_not_count(simulated, tmp_path):
+    found, targets = simulated[0]
+    given = np.where(np.arange(len(targets)) < 10, 1 - targets, -1)
+    folder = write_folder(tmp_path / "run.ica", found)
+    words = np.array(["noise", "signal", "unknown"])[given]
+    table = pd.DataFrame({"component": np.arange(len(words)) + 1, "label": words})
+    table.to_csv(folder / "labels.tsv", sep="\t", index=False)
+    assert metaclean.adapt(folder, tmp_path / "model").n_components == 10
+
+    start = load_model()
+    features = torch.tensor(predict(start, network_inputs(found)).features[:, 0])
+    network = start.members[0]
+    say = network.say(torch.ones(4))
+    expected = adapted_head(network, network.heads[0], features, say, torch.tensor(given))
+    written = load_model(tmp_path / "model").members[0].heads[-1]
+    np.testing.assert_allclose(written.detach(), expected.detach(), atol=1e-3)
+    assert not expected.allclose(network.heads[0], atol=0.1)
+
+
+def test_a_model_that_measures_worse_is_not_written(simulated, tmp_path):
+    """The second run's labels contradict the first's, so each misleads about the other."""
+    (first, right), (second, wrong) = simulated[:2]
+    folders = [
+        write_folder(tmp_path / "right.ica", first, right),
+        write_folder(tmp_path / "wrong.ica", second, 1 - wrong),
+    ]
+    with pytest.raises(metaclean.InputError, match="would lower the accuracy"):
+        metaclean.adapt(folders, tmp_path / "model")
+    (folders[1] / "hand_labels_noise.txt").write_text("[]")
+    with pytest.raises(metaclean.InputError, match=r"wrong.ica.hand_labels_noise.txt.*0 noise"):
+        metaclean.adapt(folders, tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+def test_calibration_follows_the_recipe_that_it_calibrates(site, tmp_path, monkeypatch):
+    recipes, fit = [], fitting.Trainer._fit
+    monkeypatch.setattr(fitting.Trainer, "_fit", lambda t, r: recipes.append(r) or fit(t, r))
+    options = {"stages": "A", "target": "a", "calibrate_on": ["a", "b"], **TINY.keywords()}
+    metaclean.train(site / "maps.toml", tmp_path / "model", **options)
+    assert [(r.stages, r.target) for r in recipes] == [("A", "a"), ("A", None), ("A", "a")]
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,22 @@ def test_sign_and_units_change_nothing(simulated):
     assert_same(network_inputs(found), network_inputs(changed))
 
 
+@pytest.mark.parametrize("scale", [0.1, 0.7])
+def test_the_size_of_the_brain_changes_nothing(simulated, scale):
+    found = simulated[0][0]
+    grid = Grid(found.mask.grid.shape, np.diag([scale] * 3 + [1]) @ found.mask.grid.affine)
+    small = replace(found, mask=Mask(grid, found.mask.volume))
+    assert_same(network_inputs(found), network_inputs(small))
+
+
+def test_a_coils_shading_leaves_the_brains_outline(simulated):
+    found = simulated[0][0]
+    front = found.mask.pick(np.indices(found.mask.grid.shape)[1])
+    shaded = replace(found, mean=found.mean * np.exp(front / front.std() / 2, dtype="f4"))
+    before, after = (network_inputs(one).anatomy[0] > 0.5 for one in (found, shaded))
+    assert (before != after).sum() < 0.04 * before.sum()
+
+
 def test_air_in_a_loose_mask_changes_nothing(simulated):
     found = simulated[0][0]
     loose = Mask(found.mask.grid, np.ones_like(found.mask.volume))

@@ -9,9 +9,7 @@ import pytest
 from metaclean import InputError
 from metaclean.classify.inputs import network_inputs
 from metaclean.cli import main
-from metaclean.simulate.run import simulate_run
 from metaclean.training.manifest import read_manifests
-from metaclean.training.variants import Reference, _vary_mix, decompose_variant
 
 MANIFESTS = Path(__file__).parents[2] / "data_manifests"
 
@@ -61,28 +59,6 @@ def test_the_cache_returns_the_network_inputs(simulated, cached):
     np.testing.assert_allclose(stored.measures, exact.measures, atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", [0, 2])
-def test_labels_carry_over_to_the_right_components(seed):
-    truth = simulate_run(5, n_volumes=100, voxel_mm=4, n_networks=5, n_artefacts=8)
-    reference = Reference(truth.maps, truth.courses, truth.is_signal.astype(int))
-    found, targets = decompose_variant(truth.run, reference, np.random.default_rng(seed))
-    match = np.abs(np.corrcoef(found.mixing.T, truth.courses.T))[: len(found), len(found) :]
-    clear = (match.max(axis=1) > 0.9) & (targets >= 0)
-    assert len(set(targets[clear])) == 2
-    assert (targets[clear] == truth.is_signal[match.argmax(axis=1)][clear]).all()
-
-
-def test_changing_the_mix_of_classes_keeps_each_label_with_its_component(simulated):
-    found, targets = simulated[0]
-    shares = []
-    for seed in range(40):
-        thinned, left = _vary_mix(found, targets, np.random.default_rng(seed))
-        rows = [np.flatnonzero((found.maps == z).all(axis=1))[0] for z in thinned.maps]
-        assert (left == targets[rows]).all() and (thinned.mixing == found.mixing[:, rows]).all()
-        shares.append((left == 1).mean())
-    assert min(shares) < np.median(shares) == (targets == 1).mean() < max(shares)
-
-
 def test_the_paper_manifest_reads_folders_laid_out_as_fix_has_them(site, tmp_path):
     for name in ("hcp", "bcp", "whii-mb6", "whii-standard"):
         feat = tmp_path / name / "100307_rest.ica"
@@ -112,5 +88,5 @@ def test_the_shipped_models_manifests_count_the_real_labels(shared_data):
         [MANIFESTS / "maps.toml", MANIFESTS / "timecourses.toml"], shared_data
     )
     with_runs = np.concatenate([entry.targets for entry in manifest.entries if entry.bold])
-    assert np.bincount(with_runs + 1).tolist() == [13, 270, 116]
+    assert np.bincount(with_runs + 1).tolist() == [21, 412, 163]
     assert sum(len(e.targets) for e in manifest.entries if not e.ica_dir) == 22_517 + 2_945

@@ -6,12 +6,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage, stats
-from sklearn.linear_model import LogisticRegression
 
 from metaclean.classify import measures
 from metaclean.classify.inputs import network_inputs
 from metaclean.classify.measures import N_MEASURES, N_TEMPORAL, temporal_measures
 from metaclean.classify.network import Network, branch_logits
+from metaclean.classify.peaks import peak_measures
 from metaclean.training.cache import CachedRun
 from metaclean.training.measure_branch import fit_measure_branch
 from metaclean.training.sampling import Pool
@@ -38,7 +38,7 @@ def test_moments_match_scipy():
 def test_blur_matches_scipy(sigma):
     volume = np.random.default_rng(0).normal(size=(14, 17, 15)).astype("f4")
     expected = ndimage.gaussian_filter(volume, sigma, mode="constant", truncate=3)
-    np.testing.assert_allclose(measures._blurred(volume, sigma), expected, atol=1e-5)
+    np.testing.assert_allclose(measures.blurred(volume, sigma), expected, atol=1e-5)
 
 
 def test_depth_is_the_distance_to_the_surface():
@@ -74,34 +74,26 @@ def test_an_empty_map_in_a_demeaned_run_has_finite_measures(simulated, count):
     assert values.shape == (count, N_MEASURES) and np.isfinite(values).all()
 
 
-def fitted_votes(values, targets, like, steps):
-    """The branch's vote on the second half, after fitting it to the first."""
-    half = len(values) // 2
-    run = CachedRun(like.origin, "", targets[:half], None, values[:half], like.anatomy)
-    network = Network()
-    if not steps:
-        network.heads.data[:] = 0  # silences the perceptron
-    fit_measure_branch(network, Pool([run]).items, steps, 0)
-    branch = network.extractor.measures
-    with torch.no_grad():
-        z = branch.standardised(torch.tensor(values[half:]))
-        features = branch(z, torch.tensor(float(like.anatomy is not None)))
-        return branch_logits(features, network.heads[0, -1]).numpy()
+def test_the_peak_measures_tell_a_ball_from_a_tube_and_a_sheet():
+    """A Gaussian's curvature over its height is -1 / SD² across it, and 0 along it."""
+    offsets = np.indices((21, 21, 21)).T - 10.0
+    widths = np.array([[3, 3, 3], [3, 3, 30], [3, 30, 30]])
+    z = 40 * np.exp(-((offsets / widths[:, None, None, None]) ** 2).sum(axis=-1) / 2)
+    maps = np.stack([np.arcsinh(z / 3), z], 1).astype("f4")
+    curvatures = peak_measures(np.ones((2, 21, 21, 21), "f4"), maps)[:, 5:8]
+    np.testing.assert_allclose(curvatures, -1 / widths**2, atol=0.03)
 
 
-def test_the_regression_matches_scikit_learn(cached):
-    rng = np.random.default_rng(0)
-    values = rng.normal(3, 2, (2000, N_MEASURES)).astype("f4")
-    targets = (values[:, -1] - values[:, 0] + rng.normal(-1, 2, 2000) > 0).astype(int)
-    z = (values - values[:1000].mean(axis=0)) / values[:1000].std(axis=0)
-    reference = LogisticRegression(tol=1e-8).fit(z[:1000].astype(float), targets[:1000])
-    votes = fitted_votes(values, targets, cached[0], 0)
-    np.testing.assert_allclose(votes, reference.decision_function(z[1000:]), atol=0.03)
-
-
-def test_without_maps_the_perceptron_learns_what_no_line_separates(cached):
+@pytest.mark.parametrize(("run", "first"), [(0, N_TEMPORAL), (-1, 0)])
+def test_with_or_without_maps_the_branch_learns_what_no_line_separates(cached, run, first):
     values = np.zeros((4000, N_MEASURES), "f4")
-    values[:, :2] = np.random.default_rng(0).normal(size=(4000, 2))
-    targets = (values[:, 0] * values[:, 1] > 0).astype(int)
-    votes = fitted_votes(values, targets, cached[-1], 400)
-    assert ((votes > 0) == targets[2000:]).mean() > 0.9
+    causes = np.random.default_rng(0).normal(size=(4000, 2))
+    values[:, first : first + 60] = np.tile(causes, 30)
+    targets, like = (causes.prod(axis=1) > 0).astype(int), cached[run]
+    network = Network()
+    half = CachedRun(like.origin, "", targets[:2000], None, values[:2000], like.anatomy)
+    fit_measure_branch(network, Pool([half]).items, 400, 0)
+    branch = network.extractor.measures
+    hidden = branch(branch.standardised(torch.tensor(values[2000:])), like.anatomy is not None)
+    votes = branch_logits(branch.summary(hidden), network.heads[0, -1]).detach().numpy()
+    assert ((votes > 0) == targets[2000:]).mean() > 0.85

@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from metaclean.training.evaluation import result_tables
 from metaclean.training.folds import scorable, source_folds, subject_folds
-from metaclean.training.metrics import calibration_error, fit_temperature, scores
+from metaclean.training.metrics import SIGNAL_COST, calibration_error, fit_calibration, scores
 
 
 @given(st.integers(0, 10**6), st.integers(1, 99))
@@ -28,11 +28,12 @@ def test_scores_equal_scikit_learn(seed, threshold):
     assert found == pytest.approx(expected)
 
 
-def test_temperature_undoes_overconfidence():
+def test_calibration_undoes_overconfidence_and_weighs_the_odds_by_the_cost():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, 20_000)
     truth = rng.random(len(logits)) < special.expit(logits)
-    assert fit_temperature(truth, 2.5 * logits) == pytest.approx(2.5, rel=0.05)
+    expected = (2.5, np.log(SIGNAL_COST))
+    assert fit_calibration(truth, 2.5 * logits) == pytest.approx(expected, rel=0.07)
     assert calibration_error(truth, special.expit(logits)) < 0.015
     assert calibration_error(truth, special.expit(2.5 * logits)) > 0.08
 

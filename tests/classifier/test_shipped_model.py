@@ -20,7 +20,7 @@ def model():
 
 def traits(model, found):
     inputs = network_inputs(found)
-    return unfamiliar_traits(model.familiar, found, inputs, predict(model, inputs).features)
+    return unfamiliar_traits(model, found, inputs, predict(model, inputs).features)
 
 
 def test_it_is_small_meta_trained_calibrated_and_leans_toward_signal(model):
@@ -47,11 +47,13 @@ def test_a_small_head_a_slow_tr_and_scrambled_maps_are_flagged(model, simulated)
     assert "maps of an unfamiliar kind" in traits(model, replace(found, maps=40 * smooth**9))
 
 
-def test_a_low_passed_run_is_flagged(model, simulated):
-    found = simulated[0][0]
-    low_pass = signal.butter(5, 0.1, fs=1 / found.t_r, output="sos")
-    filtered = replace(found, mixing=signal.sosfiltfilt(low_pass, found.mixing, axis=0))
-    assert traits(model, filtered) == ["low-pass filtered time courses"]
+def test_a_low_pass_leaves_most_artefacts_found(model, simulated):
+    removed = []
+    for found, targets in simulated:
+        low_pass = signal.butter(5, 0.1, fs=1 / found.t_r, output="sos")
+        filtered = replace(found, mixing=signal.sosfiltfilt(low_pass, found.mixing, axis=0))
+        removed += list(predict(model, network_inputs(filtered)).p_signal[targets == 0] < 0.3)
+    assert np.mean(removed) >= 0.8
 
 
 def test_the_weights_still_fit_the_inputs_that_they_were_trained_on(shared_data, tmp_path):

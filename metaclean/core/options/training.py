@@ -33,18 +33,20 @@ def _share(value: float) -> str | None:
 
 @dataclass(frozen=True)
 class StageSettings(Options):
-    steps: int = _count("steps of stage A", 1000)
-    cycles: int = _count("alternations of stages B and C", 12)
+    steps: int = _count("steps of stage A", 1500)
+    cycles: int = _count("alternations of stages B and C", 300)
     batch_maps: int = _count("components with maps in a batch", 12)
     batch_series: int = _count("bare time courses in a batch", 8)
     rate: float = option("stage A's peak learning rate", 2e-3, "X", between(0))
     weight_decay: float = option("stage A's weight decay", 0.05, "X", between(0))
-    pairs: int = _count("sources paired with the target in each cycle", 2)
-    inner_steps: int = _count("steps of stage B's inner loop", 2)
-    inner_rate: float = option("the inner loop's learning rate", 0.01, "X", between(0))
-    meta_rate: float = option("stage B's peak learning rate", 5e-5, "X", between(0))
-    head_steps: int = _count("steps of stage C in each cycle", 25)
-    head_rate: float = option("stage C's peak learning rate", 3e-3, "X", between(0))
+    pairs: int = _count("sources paired with the target in each cycle", 4)
+    inner_steps: int = _count("steps of stage B's inner loop", 10)
+    inner_rate: float = option(
+        "the inner loop's learning rate, before it is learned", 6.0, "X", between(0)
+    )
+    meta_rate: float = option("stage B's peak learning rate", 1e-4, "X", between(0))
+    head_steps: int = _count("steps of stage C in each cycle", 2)
+    head_rate: float = option("stage C's peak learning rate", 2e-3, "X", between(0))
     alignment: float = option("weight of the alignment loss", 0.1, "X", between(0))
 
     def of_stage_a(self) -> tuple[float, ...]:
