@@ -25,10 +25,12 @@ class Cleaner:
 
         ``mask`` is None on a surface. ``whole`` gives every voxel of the grid, to clean those too.
         """
-        regression = Regression(self.model, whole or [(slice(0, len(series)), series)])
-        lost = np.full(series.shape[1], self.model.lost["noise components"], np.float32)
+        weights, lost = None, np.full(series.shape[1], self.model.lost["noise components"], "f4")
         if self.local and series.size:
             weights, lost = fit_locally(self.local, series, mask)
+        blocks = whole or [(slice(0, len(series)), series)]
+        regression = Regression(self.model, blocks, fits_noise=bool(whole) or weights is None)
+        if weights is not None:
             regression.replace_noise_weights(weights, mask.index if whole and mask else slice(None))
         return regression, lost
 

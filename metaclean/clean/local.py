@@ -119,17 +119,21 @@ def fit_locally(
     summed over components, and averaged over scales by their part in the voxel's residual.
     """
     readings, residual_sd = _read(model, series)
-    scales, removed = Scales(mask), model.shares > 0
+    scales = Scales(mask)
     if len(model.task_leak):
         readings = _set_task_aside(model, readings, scales)
     weights, cost, total = [], 0.0, 1e-20
-    for scale, own in enumerate(scales.split(readings)):
+    by_scale = scales.split(readings)
+    del readings  # at the finest scale each of these arrays is as large as the ICA's maps
+    for scale in range(len(by_scale)):
         prior = _PRIORS[scale] if mask else _PRIOR_WITHOUT_NEIGHBOURS
-        shrunk, lost, variance = _fit_scale(model, own, prior, scales, scale)
-        weights.append(shrunk[:, removed] * model.shares[removed])
+        shrunk, lost, variance = _fit_scale(model, by_scale.pop(0), prior, scales, scale)
+        weights.append(shrunk)
         spent = scales.at_voxels(np.column_stack([lost * variance, variance]), scale)
         cost, total = cost + spent[:, 0], total + spent[:, 1]
-    return (scales.join(weights) * residual_sd[:, None]).T, np.asarray(cost / total, np.float32)
+    joined = scales.join(weights)
+    joined *= residual_sd[:, None]
+    return joined.T, np.asarray(cost / total, np.float32)
 
 
 def _read(model: LocalModel, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -176,27 +180,36 @@ def _set_task_aside(model: LocalModel, readings: np.ndarray, scales: Scales) -> 
 def _fit_scale(
     model: LocalModel, readings: np.ndarray, prior: _Prior, scales: Scales, scale: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """At each point of one scale: the weights, the degrees of freedom removed, and the residual."""
-    count = len(model.gram)
-    plain = readings[:, :count]
-    squares = np.hstack([plain**2, _probe_squares(readings[:, count:])])
-    nearby = scales.around(squares, scale)
-    own_share = 1 if nearby is squares else _OWN_SHARE
-    weights, lost = np.empty_like(plain), np.empty(len(plain), np.float32)
+    """At each point of one scale: the weights, the degrees of freedom removed, and the residual.
+
+    The weights are written over ``readings``.
+    """
+    count, removed = len(model.gram), model.shares > 0
+
+    def squares(values: np.ndarray) -> np.ndarray:
+        result = values[:, : count + 2] ** 2
+        result[:, count:] = _probe_squares(values[:, count:])
+        return result
+
+    nearby = scales.around(squares(readings), scale)
+    own_share = _OWN_SHARE if scales.has_neighbours else 1
+    lost = np.empty(len(readings), np.float32)
 
     def solve(points: slice) -> None:
-        pooled = _OWN_SHARE * squares[points] + (1 - _OWN_SHARE) * nearby[points]
+        own = own_share * squares(readings[points])
+        pooled = own + (1 - own_share) * nearby[points]
         errors = pooled[:, count:] @ model.errors
         excess = np.maximum(pooled[:, :count] - prior.bar * errors[:, :count], 0)
         rate = prior.gain / (errors[:, count:] + 1e-12)
-        weights[points], held_back = _ridge(model.gram, plain[points], rate * excess)
+        weights, held_back = _ridge(model.gram, readings[points, :count], rate * excess)
         # A larger weight also loosens its own penalty, which costs freedom too (Stein, 1981).
-        loosening = 2 * own_share * squares[points, :count] * rate * model.gram.diagonal()
-        passed = 1 - held_back + np.where(excess > 0, loosening, 0) * held_back**2
+        loosening = 2 * own[:, :count] * rate * model.gram.diagonal() * (excess > 0)
+        passed = 1 - held_back + loosening * held_back**2
         lost[points] = np.minimum(passed @ model.shares, model.shares.sum())
+        readings[points, : removed.sum()] = (weights * model.shares)[:, removed]
 
-    for_voxels(solve, len(plain), _CACHED_VALUES // count + 1)
-    return weights, lost, nearby[:, count:].sum(axis=1)
+    for_voxels(solve, len(readings), _CACHED_VALUES // count + 1)
+    return readings[:, : removed.sum()], lost, nearby[:, count:].sum(axis=1)
 
 
 def _ridge(

@@ -102,11 +102,13 @@ def build_noise_model(
 class Regression:
     """Applies a model in two passes over blocks of volumes, so that a run need not be in memory.
 
-    Voxels with a non-finite value come out as 0.
+    Voxels with a non-finite value come out as 0. Unless it ``fits_noise``, the noise components'
+    weights are left to ``replace_noise_weights``.
     """
 
-    def __init__(self, model: NoiseModel, blocks: Iterable[Block]) -> None:
+    def __init__(self, model: NoiseModel, blocks: Iterable[Block], fits_noise: bool = True) -> None:
         self.model = model
+        self._fitted_rows = slice(None if fits_noise else model.n_confounds)
         for volumes, block in _batched(blocks):
             if volumes.start == 0:
                 # Offsets from one volume keep float32 exact where the mean is large.
@@ -151,7 +153,8 @@ class Regression:
     @np.errstate(invalid="ignore")
     def _fit(self, volumes: slice, block: np.ndarray, voxels: slice) -> None:
         offsets = block[:, voxels] - self._origin[voxels]
-        self._weights[:, voxels] += self.model.estimator[:, volumes] @ offsets
+        rows = self._fitted_rows
+        self._weights[rows, voxels] += self.model.estimator[rows, volumes] @ offsets
         self._broken[voxels] |= ~np.isfinite(offsets.sum(axis=0))
         self._add_moments(self._before[:, voxels], volumes, offsets)
 

@@ -115,9 +115,16 @@ class Scales:
 
     def around(self, values: np.ndarray, scale: int) -> np.ndarray:
         """The mean over each point's neighbourhood."""
-        if not self._down:
+        if not self.has_neighbours:
             return values
-        return self._up[0](self._down[0](values)) if scale == 0 else self._within[scale - 1](values)
+        if scale:
+            return self._within[scale - 1](values)
+        values = self._down[0](values)  # frees the fine values before new ones are made
+        return self._up[0](values)
+
+    @property
+    def has_neighbours(self) -> bool:
+        return bool(self._down)
 
     @cached_property
     def _within(self) -> list[_Blur]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy  # noqa: F401  (threadpoolctl only sees libraries that are loaded)
 from threadpoolctl import ThreadpoolController
 
-from metaclean.core.runtime import current_threads, limit_threads
+from metaclean.core.runtime import current_threads, limit_threads, work_alone
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -39,7 +39,7 @@ def map_ordered(
     if count == 1:
         yield from map(function, items)
         return
-    with serial_blas(), ThreadPoolExecutor(count) as pool:
+    with serial_blas(), ThreadPoolExecutor(count, initializer=work_alone) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))

@@ -105,6 +105,11 @@ def current_threads() -> int:
     return _thread_limit.get() or granted_threads()
 
 
+def work_alone() -> None:
+    """For a worker thread, which must not start workers of its own."""
+    _thread_limit.set(1)
+
+
 @contextmanager
 def limit_threads(nthreads: int | None) -> Iterator[int]:
     """Limit BLAS, and torch if it is already imported, and yield the limit."""

@@ -30,7 +30,10 @@ class Rotation:
 
 
 def fastica(
-    whitened: np.ndarray, start: np.ndarray | None = None, max_iterations: int = MAX_ITERATIONS
+    whitened: np.ndarray,
+    start: np.ndarray | None = None,
+    max_iterations: int = MAX_ITERATIONS,
+    tolerance: float = TOLERANCE,
 ) -> Rotation:
     """Rotate ``whitened`` (components, voxels) until a FastICA step would leave it in place.
 
@@ -41,7 +44,7 @@ def fastica(
     history: _History = deque(maxlen=_MEMORY)
     for iteration in range(1, max_iterations):
         turn = orthogonalise(moments)
-        if 1 - np.abs(turn.diagonal()).min() < TOLERANCE:
+        if 1 - np.abs(turn.diagonal()).min() < tolerance:
             return Rotation(matrix @ turn, iteration, True)
         if history:
             turn = _quasi_newton_turn(moments, history)

@@ -37,7 +37,9 @@ def test_fastica_reaches_scikit_learns_fixed_point(seed):
 
 
 def test_iterations_are_bounded_and_the_outcome_is_reported(monkeypatch, caplog, sample, tmp_path):
-    monkeypatch.setattr(consensus, "fastica", lambda data, *_: fastica(data, max_iterations=2))
+    monkeypatch.setattr(
+        consensus, "fastica", lambda data, *_, **__: fastica(data, max_iterations=2)
+    )
     fit = probabilistic_ica(as_run(make_volumes()[0]))
     assert (fit.iterations, fit.converged) == (2, False)
     metaclean.decompose(sample.bold, tmp_path / "x.ica")
