@@ -27,6 +27,7 @@ from .workflows.encoders.applying import probe_encoder as probe_encoder
 from .workflows.encoders.training import fit_encoder as fit_encoder
 from .workflows.encoders.training import tune_encoder as tune_encoder
 from .workflows.estimator import Denoiser as Denoiser
+from .workflows.example import example_run as example_run
 from .workflows.fix import fix as fix
 from .workflows.fix import fix_apply as fix_apply
 from .workflows.fix import fix_classify as fix_classify

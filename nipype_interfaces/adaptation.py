@@ -14,7 +14,9 @@ from nipype_interfaces.hashing import DeepHashInputSpec, in_folder
 
 
 class AdaptInputSpec(inputs_of(AdaptOptions, DeepHashInputSpec, out=None)):  # type: ignore[misc]
-    out_file = File("adapted.safetensors", usedefault=True, hash_files=False)
+    out_file = File(
+        "adapted.safetensors", usedefault=True, hash_files=False, desc="the model file to write"
+    )
 
     def also_reads(self) -> Iterable[Path | None]:
         for folder in self.labelled or ():
@@ -30,7 +32,21 @@ class AdaptOutputSpec(TraitedSpec):
 
 
 class Adapt(MetacleanInterface):
-    """``metaclean adapt`` as a node."""
+    """Adapt the classifier to a site's labelled runs, as ``metaclean adapt`` does.
+
+    Examples
+    --------
+    >>> from nipype_interfaces import Adapt
+    >>> example = metaclean.example_run("example")
+    >>> import pandas as pd
+    >>> ica = metaclean.decompose(example.bold, "run.ica", dim=16)
+    >>> table = pd.read_table(metaclean.label(ica).components_file)  # stands in for your review
+    >>> table.loc[table["p_signal"].between(0.1, 0.9), "label"] = "unknown"
+    >>> table.to_csv(ica / "labels.tsv", index=False)
+    >>> outputs = Adapt(labelled=[ica]).run().outputs
+    >>> outputs.model_file.rpartition("/")[2]
+    'adapted.safetensors'
+    """
 
     input_spec = AdaptInputSpec
     output_spec = AdaptOutputSpec

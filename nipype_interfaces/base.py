@@ -1,5 +1,6 @@
 """What our nodes share: traits made from the option dataclasses, and a call to one function."""
 
+import re
 from dataclasses import MISSING, Field, fields
 from typing import Any, ClassVar
 
@@ -15,7 +16,9 @@ from nipype.interfaces.base import (
 )
 
 from metaclean import __version__
-from metaclean.core.options.declare import takes
+from metaclean.core.docstrings import add_section
+from metaclean.core.errors import with_keywords
+from metaclean.core.options.declare import in_reading_order, takes
 
 # A workflow deletes every output that is not connected, such as a record, except in this folder.
 KEPT_FOLDER = "_nipype"
@@ -41,7 +44,11 @@ class ThreadedInputSpec(BaseInterfaceInputSpec):
 def _trait(declared: Field) -> Any:
     wanted = takes(declared.type)
     is_needed = declared.default is MISSING and wanted.kind != "output"
-    metadata = {"desc": declared.metadata["help"], **({"mandatory": True} if is_needed else {})}
+    metadata: dict[str, Any] = {
+        "desc": with_keywords(declared.metadata["help"]),
+        "documented_type": str(wanted),
+    }
+    metadata |= {"mandatory": True} if is_needed else {}
 
     def single(**more: Any) -> Any:
         return (
@@ -58,7 +65,7 @@ def inputs_of(kind: type, base: type = ThreadedInputSpec, **renamed: str | None)
 
     ``bold="in_file"`` gives a trait another name than its keyword, and ``out=None`` leaves it out.
     """
-    names = {own.name: renamed.get(own.name, own.name) for own in fields(kind)}
+    names = {own.name: renamed.get(own.name, own.name) for own in in_reading_order(kind)}
     made = {
         name: _trait(own)
         for own in fields(kind)
@@ -77,10 +84,37 @@ def outputs_of(**described: str) -> Any:
     return type(TraitedSpec)("FilesSpec", (TraitedSpec,), made)
 
 
+def _entries(spec: Any) -> list[tuple[str, str, str]]:
+    """Each trait's name, type and meaning: the mandatory ones first, then as in ``--help``."""
+    declared = spec.class_traits(desc=lambda text: text is not None)
+    order = [*(spec().keywords().values() if hasattr(spec, "keywords") else ()), *declared]
+
+    def kind(trait: Any) -> str:
+        name = type(trait.trait_type).__name__.lower()
+        plain = trait.documented_type or ("path" if name in ("file", "directory") else name)
+        return re.sub(r",? (or image|array or data frame)", "", plain) + ", required" * bool(
+            trait.mandatory
+        )
+
+    names = sorted(declared, key=lambda name: (not declared[name].mandatory, order.index(name)))
+    return [(name, kind(declared[name]), declared[name].desc) for name in names]
+
+
 class MetacleanInterface(SimpleInterface):
     """A node that calls one metaclean function in its working folder."""
 
     input_spec: ClassVar[Any]
+    output_spec: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        if cls.input_spec and cls.output_spec:
+            add_section(cls, "Parameters", _entries(cls.input_spec))
+            add_section(cls, "Returns", _entries(cls.output_spec))
+
+    @classmethod
+    def help(cls, returnhelp: bool = False) -> str | None:
+        """The docstring, which lists the inputs and outputs already."""
+        return cls.__doc__ if returnhelp else print(cls.__doc__)
 
     @property
     def version(self) -> str:

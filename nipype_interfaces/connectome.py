@@ -65,7 +65,16 @@ class ConnectomeOutputSpec(outputs_of(**_OUT_DIR, **_RUN_FILES)):
 
 
 class Connectome(_FolderInterface):
-    """Region time series, coverage and a matrix, under XCP-D's names."""
+    """Region time series, coverage and a matrix, under XCP-D's names.
+
+    Examples
+    --------
+    >>> from nipype_interfaces import Connectome
+    >>> example = metaclean.example_run("example")
+    >>> outputs = Connectome(in_file=example.bold, atlas=example.atlas).run().outputs
+    >>> outputs.matrix_file.endswith("_relmat.tsv")
+    True
+    """
 
     _function = "extract_connectome"
     input_spec = ConnectomeInputSpec
@@ -78,7 +87,7 @@ class Connectome(_FolderInterface):
 
 
 class _SummaryOutputSpec(outputs_of(**_OUT_DIR)):
-    summary_file = File(exists=True)
+    summary_file = File(exists=True, desc="JSON record of settings and results")
     report_file = File(exists=True, desc="the page of the results")
 
 
@@ -102,14 +111,22 @@ class FingerprintInputSpec(inputs_of(options.FingerprintOptions, out="out_dir"))
 
 
 class FingerprintOutputSpec(_SummaryOutputSpec):
-    identification_rate = traits.Float()
-    iself = traits.Float()
-    iothers = traits.Float()
-    idiff = traits.Float()
+    identification_rate = traits.Float(desc="the share of runs matched to the right person")
+    iself = traits.Float(desc="the mean similarity of one person's runs")
+    iothers = traits.Float(desc="the mean similarity of different people's runs")
+    idiff = traits.Float(desc="differential identifiability, from iself minus iothers")
 
 
 class Fingerprint(_CohortInterface):
-    """Identify people across runs by their connectomes."""
+    """Identify people across runs by their connectomes.
+
+    Examples
+    --------
+    >>> from nipype import Node
+    >>> from nipype_interfaces import Fingerprint
+    >>> table = metaclean.example_cohort("cohort")
+    >>> node = Node(Fingerprint(table=[table], kind="tangent"), "fingerprint")
+    """
 
     _function = "fingerprint"
     input_spec = FingerprintInputSpec
@@ -125,7 +142,15 @@ class DynamicFingerprintOutputSpec(_SummaryOutputSpec):
 
 
 class DynamicFingerprint(_CohortInterface):
-    """Identifiability and edgewise reliability across sliding-window lengths."""
+    """Identifiability and edgewise reliability across sliding-window lengths.
+
+    Examples
+    --------
+    >>> from nipype import Node
+    >>> from nipype_interfaces import DynamicFingerprint
+    >>> table = metaclean.example_cohort("cohort")
+    >>> node = Node(DynamicFingerprint(table=table, windows=[60], step=30), "dynamic_fingerprint")
+    """
 
     _function = "dynamic_fingerprint"
     input_spec = DynamicFingerprintInputSpec
@@ -141,7 +166,16 @@ class CompareCleaningOutputSpec(_SummaryOutputSpec):
 
 
 class CompareCleaning(_CohortInterface):
-    """Identifiability, and dependence on motion and distance, before and after cleaning."""
+    """Identifiability, and dependence on motion and distance, before and after cleaning.
+
+    Examples
+    --------
+    >>> from nipype import Node
+    >>> from nipype_interfaces import CompareCleaning
+    >>> before = metaclean.example_cohort("before", noise=2)
+    >>> after = metaclean.example_cohort("after")
+    >>> node = Node(CompareCleaning(before=before, after=after), "compare_cleaning")
+    """
 
     _function = "compare_cleaning"
     input_spec = CompareCleaningInputSpec
@@ -167,7 +201,14 @@ class FnirsConnectomeOutputSpec(outputs_of(**_OUT_DIR, **_CONTRAST_DIRS)):
 
 
 class FnirsConnectome(_FolderInterface):
-    """HbO, HbR and HbT connectomes from raw fNIRS."""
+    """HbO, HbR and HbT connectomes from raw fNIRS.
+
+    Examples
+    --------
+    >>> from nipype import Node
+    >>> from nipype_interfaces import FnirsConnectome
+    >>> node = Node(FnirsConnectome(min_snr=10), "fnirs_connectome")
+    """
 
     _function = "fnirs_connectome"
     input_spec = FnirsConnectomeInputSpec

@@ -60,7 +60,16 @@ class MetaCleanOutputSpec(_outputs(*_OUTPUTS)):
 
 
 class MetaClean(MetacleanInterface):
-    """``metaclean run`` as a node."""
+    """Decompose, label and clean one run, as ``metaclean run`` does.
+
+    Examples
+    --------
+    >>> from nipype_interfaces import MetaClean
+    >>> example = metaclean.example_run("example")
+    >>> outputs = MetaClean(in_file=example.bold, report=False).run().outputs
+    >>> outputs.out_file.rpartition("/")[2]
+    'sub-01_task-motor_desc-metaclean_bold.nii.gz'
+    """
 
     input_spec = MetaCleanInputSpec
     output_spec = MetaCleanOutputSpec
@@ -84,7 +93,16 @@ class DecomposeOutputSpec(_outputs("ica_dir")):
 
 
 class Decompose(MetacleanInterface):
-    """``metaclean ica`` as a node."""
+    """Split a run into independent components, as ``metaclean ica`` does.
+
+    Examples
+    --------
+    >>> from nipype_interfaces import Decompose
+    >>> example = metaclean.example_run("example")
+    >>> outputs = Decompose(in_file=example.bold).run().outputs
+    >>> outputs.tr, outputs.dummy_scans
+    (2.0, 3)
+    """
 
     input_spec = DecomposeInputSpec
     output_spec = DecomposeOutputSpec
@@ -112,7 +130,17 @@ class LabelOutputSpec(_outputs("labels_file", "components_file")):
 
 
 class Label(MetacleanInterface):
-    """``metaclean label`` as a node. The MELODIC or FEAT folder is only read."""
+    """Label components, as ``metaclean label`` does. The MELODIC or FEAT folder is only read.
+
+    Examples
+    --------
+    >>> from nipype_interfaces import Label
+    >>> example = metaclean.example_run("example")
+    >>> ica = metaclean.decompose(example.bold, "run.ica", dim=8)
+    >>> outputs = Label(ica_dir=ica).run().outputs
+    >>> outputs.labels_file.rpartition("/")[2]
+    'metaclean_labels.txt'
+    """
 
     input_spec = LabelInputSpec
     output_spec = LabelOutputSpec
@@ -140,11 +168,24 @@ class CleanInputSpec(inputs_of(CleanOptions, DeepHashInputSpec, **_CLEAN_NAMES))
 
 class CleanOutputSpec(_outputs("out_file", "record_file")):
     variance_removed = traits.Float(desc="a share, from 0 to 1")
-    degrees_of_freedom_lost = traits.Int()
+    degrees_of_freedom_lost = traits.Int(desc="in local mode, the mean over the brain")
 
 
 class Clean(MetacleanInterface):
-    """``metaclean clean`` as a node. By default it writes ``<run>_desc-metaclean_bold``."""
+    """Remove labelled components, as ``metaclean clean`` does.
+
+    By default it writes ``<run>_desc-metaclean_bold``.
+
+    Examples
+    --------
+    >>> from nipype_interfaces import Clean
+    >>> example = metaclean.example_run("example")
+    >>> ica = metaclean.decompose(example.bold, "run.ica", dim=8)
+    >>> _ = (ica / "hand_labels_noise.txt").write_text("[1, 2, 5, 7]")
+    >>> outputs = Clean(in_file=example.bold, ica_dir=ica, mode="soft").run().outputs
+    >>> outputs.degrees_of_freedom_lost
+    4
+    """
 
     input_spec = CleanInputSpec
     output_spec = CleanOutputSpec

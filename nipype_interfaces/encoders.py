@@ -57,7 +57,15 @@ class FitEncoderOutputSpec(TraitedSpec):
 
 
 class FitEncoder(_EncoderNode):
-    """``metaclean embed fit`` as a node."""
+    """Train a connectome encoder, as ``metaclean embed fit`` does.
+
+    Examples
+    --------
+    >>> from nipype import Node
+    >>> from nipype_interfaces import FitEncoder
+    >>> table = metaclean.example_cohort("cohort")
+    >>> node = Node(FitEncoder(table=table, method="hfmca"), "fit_encoder")
+    """
 
     input_spec = FitEncoderInputSpec
     output_spec = FitEncoderOutputSpec
@@ -76,7 +84,15 @@ class ApplyEncoderOutputSpec(_SummaryOutputSpec):
 
 
 class ApplyEncoder(_EncoderNode):
-    """``metaclean embed apply`` as a node."""
+    """Write an encoder's features of every run, as ``metaclean embed apply`` does.
+
+    Examples
+    --------
+    >>> from nipype import Node
+    >>> from nipype_interfaces import ApplyEncoder
+    >>> table = metaclean.example_cohort("cohort")
+    >>> node = Node(ApplyEncoder(table=table), "apply_encoder")
+    """
 
     input_spec = ApplyEncoderInputSpec
     output_spec = ApplyEncoderOutputSpec
@@ -96,7 +112,15 @@ class EvaluateEncoderOutputSpec(_SummaryOutputSpec):
 
 
 class EvaluateEncoder(_EncoderNode):
-    """``metaclean embed evaluate`` as a node."""
+    """Score identification and reliability, as ``metaclean embed evaluate`` does.
+
+    Examples
+    --------
+    >>> from nipype import Node
+    >>> from nipype_interfaces import EvaluateEncoder
+    >>> table = metaclean.example_cohort("cohort")
+    >>> node = Node(EvaluateEncoder(table=table, seconds=[120]), "evaluate_encoder")
+    """
 
     input_spec = EvaluateEncoderInputSpec
     output_spec = EvaluateEncoderOutputSpec
@@ -114,7 +138,15 @@ class TuneEncoderOutputSpec(_SummaryOutputSpec):
 
 
 class TuneEncoder(_EncoderNode):
-    """``metaclean embed tune`` as a node."""
+    """Search VarCoNet's settings, as ``metaclean embed tune`` does.
+
+    Examples
+    --------
+    >>> from nipype import Node
+    >>> from nipype_interfaces import TuneEncoder
+    >>> table = metaclean.example_cohort("cohort")
+    >>> node = Node(TuneEncoder(table=table, trials=10), "tune_encoder")
+    """
 
     input_spec = TuneEncoderInputSpec
     output_spec = TuneEncoderOutputSpec
@@ -136,7 +168,15 @@ class ProbeEncoderOutputSpec(_SummaryOutputSpec):
 
 
 class ProbeEncoder(_EncoderNode):
-    """``metaclean embed probe`` as a node."""
+    """Cross-validate a classifier of a phenotype, as ``metaclean embed probe`` does.
+
+    Examples
+    --------
+    >>> from nipype import Node
+    >>> from nipype_interfaces import ProbeEncoder
+    >>> table = metaclean.example_cohort("cohort")
+    >>> node = Node(ProbeEncoder(table=table, label="group"), "probe_encoder")
+    """
 
     input_spec = ProbeEncoderInputSpec
     output_spec = ProbeEncoderOutputSpec

@@ -48,10 +48,41 @@ def init_metaclean_wf(
     name: str = "metaclean_wf",
     **options: Any,
 ) -> Workflow:
-    """Clean one run as ``run`` does, with its ``options``; with an ``atlas``, make its connectome.
+    """Make a workflow that cleans one run as ``run`` does; with an atlas, its connectome too.
 
-    Memory is estimated from ``in_file`` if that is known now. ``ica_out_dir`` keeps the results,
-    and your corrections, out of the cache. docs/nipype.md lists the input and output fields.
+    Parameters
+    ----------
+    in_file : path, optional
+        The run. Leave it out to connect ``inputnode.in_file``.
+    atlas : path or str, optional
+        A label file, or a name such as ``schaefer400``.
+    kind : {'pearson', 'partial', 'tangent'}, default 'pearson'
+        The kind of connectome.
+    ica_out_dir : path, optional
+        A folder that keeps the results, and your corrections, out of Nipype's cache.
+    mem_gb : float, optional
+        Memory for each node. By default it is estimated from ``in_file``, or else 4.
+    omp_nthreads : int, default 1
+        Threads for each node.
+    name : str, default 'metaclean_wf'
+        The workflow's name.
+    **options
+        Those of ``metaclean.run``.
+
+    Returns
+    -------
+    nipype.Workflow
+        Its ``inputnode`` has ``in_file``, ``mask``, ``tr``, ``dummy_scans``, ``motion``,
+        ``confounds_file`` and ``model``. Its ``outputnode`` has the outputs of ``MetaClean`` and,
+        with an atlas, ``timeseries_file``, ``matrix_file`` and ``coverage_file``.
+
+    Examples
+    --------
+    >>> from nipype_interfaces import init_metaclean_wf
+    >>> example = metaclean.example_run("example")
+    >>> workflow = init_metaclean_wf(example.bold, atlas=example.atlas, highpass=100)
+    >>> workflow.list_node_names()
+    ['clean', 'connectome', 'inputnode', 'outputnode', 'results']
     """
     mem_gb = mem_gb or (estimate_run_memory_gb(in_file) if in_file else DEFAULT_MEM_GB)
 

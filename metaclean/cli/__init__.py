@@ -1,6 +1,6 @@
 """The ``metaclean`` command.
 
-Each public module here is one command. Its ``register(commands)`` adds a parser whose
+Each public module here has commands, which ``_GROUPS`` lists. Its ``register`` adds parsers whose
 ``handler`` default takes the parsed options as keywords, and may return an exit status.
 Handlers import what they need, so that ``--help`` stays instant.
 """
@@ -16,17 +16,44 @@ from collections.abc import Sequence
 
 from metaclean import __version__
 from metaclean.core.container import require_lasting
-from metaclean.core.errors import InputError
+from metaclean.core.errors import InputError, naming_flags
 from metaclean.core.runtime import log
+
+_GROUPS = {
+    "Clean": ("run", "bids", "fix"),
+    "Check and correct": ("review", "report"),
+    "Try it on simulated data": ("demo", "example"),
+    "Clean step by step": ("ica", "label", "clean"),
+    "Your own classifier": ("adapt", "evaluate", "train"),
+    "Connectomes": (
+        *("connectome", "compare", "fingerprint", "dynamic"),
+        *("embed", "fnirs", "fetch-atlas"),
+    ),
+}
+_DESCRIPTION = """Remove noise from fMRI with ICA. To clean one run:
+
+  metaclean run bold.nii.gz -o out"""
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="metaclean", description="ICA denoising of fMRI.")
+    parser = argparse.ArgumentParser(
+        prog="metaclean",
+        usage="metaclean COMMAND ...",
+        epilog="metaclean COMMAND --help lists a command's options.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"metaclean {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        prog="metaclean", metavar="COMMAND", required=True, help=argparse.SUPPRESS
+    )
     for module in pkgutil.iter_modules(__path__):
         if not module.name.startswith("_"):
             importlib.import_module(f"{__name__}.{module.name}").register(commands)
+    groups = (
+        f"{title}:" + "".join(f"\n  {own:13}{commands.choices[own].description}" for own in names)
+        for title, names in _GROUPS.items()
+    )
+    parser.description = "\n\n".join([_DESCRIPTION, *groups])
     return parser
 
 
@@ -48,6 +75,7 @@ class _EachWarningOnce(logging.Filter):
         return is_new
 
 
+@naming_flags()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     options = vars(build_parser().parse_args(arguments))

@@ -2,12 +2,12 @@
 
 import argparse
 from collections.abc import Callable
-from dataclasses import MISSING, Field, fields
+from dataclasses import MISSING, Field
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import metaclean
-from metaclean.core.options.declare import flag, takes
+from metaclean.core.options.declare import flag, in_reading_order, takes
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Handler = Callable[..., int | None]
@@ -18,9 +18,10 @@ def add_command(
 ) -> argparse.ArgumentParser:
     """``handler`` gets the options of ``kind`` that were given, as keywords."""
     parser = commands.add_parser(name, help=summary, description=summary, **parser_options)
-    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     parser.set_defaults(handler=handler)
-    add_flags(parser, kind)
+    for declared in in_reading_order(kind):
+        add_flag(parser, declared)
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     return parser
 
 
@@ -33,11 +34,6 @@ def calling(function: str, describe: Callable[[Any], str] | None = None) -> Hand
             print(describe(result))
 
     return handle
-
-
-def add_flags(parser: Any, kind: type) -> None:
-    for declared in sorted(fields(kind), key=lambda own: own.kw_only is True):
-        add_flag(parser, declared)
 
 
 def add_flag(

@@ -5,7 +5,7 @@ from metaclean.core.options.training import AdaptOptions
 
 
 def register(commands: Commands) -> None:
-    summary = "Fit a site's own classifier."
+    summary = "Adapt the classifier to your site, from runs that you have labelled."
     add_command(commands, "adapt", summary, AdaptOptions, calling("adapt", describe))
 
 

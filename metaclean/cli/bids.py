@@ -13,7 +13,7 @@ from metaclean.core.options.bids import (
     ResourceOptions,
     SelectionOptions,
 )
-from metaclean.core.options.declare import Options
+from metaclean.core.options.declare import Options, in_reading_order
 from metaclean.core.options.denoising import Settings
 from metaclean.core.runtime import log
 
@@ -37,7 +37,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("level", choices=["participant", "group"], help="clean runs, or summarise")
     for title, kind in _GROUPS.items():
         group = parser.add_argument_group(title)
-        for declared in fields(kind):
+        for declared in in_reading_order(kind):
             others = {"flags": _OTHER_NAMES[declared.name]} if declared.name in _OTHER_NAMES else {}
             add_flag(group, declared, with_underscores=True, **others)
 

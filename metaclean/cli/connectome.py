@@ -16,7 +16,7 @@ def register(commands: Commands) -> None:
     def add(name: str, summary: str, kind: type, function: str) -> None:
         add_command(commands, name, summary, kind, calling(function))
 
-    summary = "Extract region time series and their matrix."
+    summary = "Extract a run's region time series and connectivity matrix."
     add("connectome", summary, options.ConnectomeOptions, "extract_connectome")
     summary = "Download named atlases, for a machine without a network."
     add_command(commands, "fetch-atlas", summary, options.FetchOptions, _fetch_atlases)

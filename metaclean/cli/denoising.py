@@ -21,12 +21,19 @@ def register(commands: Commands) -> None:
         ("label", "Label components as signal or noise.", options.LabelOptions, "label", _label),
         (
             "clean",
-            "Regress labelled noise out of a run.",
+            "Remove the components labelled noise from a run.",
             options.CleanOptions,
             "clean_run",
             _clean,
         ),
         ("demo", "Clean a simulated run whose truth is known.", options.DemoOptions, "demo", _demo),
+        (
+            "example",
+            "Write a simulated task run with its events and an atlas.",
+            options.ExampleOptions,
+            "example_run",
+            _example,
+        ),
     ):
         add_command(commands, name, summary, kind, calling(function, describe))  # type: ignore[arg-type]
 
@@ -51,6 +58,10 @@ def _clean(result: Any) -> str:
         f"{mode} cleaning removed {result.variance_removed:.1%} of the variance\n"
         f"Degrees of freedom lost to {lost}; {result.dof_left} are left\nWrote {result.out_file}"
     )
+
+
+def _example(files: Any) -> str:
+    return "\n".join(map(_WROTE, vars(files).values()))
 
 
 def _demo(result: Any) -> str:

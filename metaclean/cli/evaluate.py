@@ -6,7 +6,7 @@ from metaclean.core.options.training import EvaluateOptions
 
 
 def register(commands: Commands) -> None:
-    summary = "Score a model, or the training method."
+    summary = "Score a classifier, or the training method, on labelled runs."
     add_command(commands, "evaluate", summary, EvaluateOptions, handle)
 
 

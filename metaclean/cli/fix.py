@@ -11,7 +11,7 @@ from metaclean.core.options.fix import FixApplyOptions, FixClassifyOptions, FixO
 
 
 def register(commands: Commands) -> None:
-    summary = "Label and clean a FEAT folder, with FIX's command lines and file names."
+    summary = "Clean a FEAT folder, with FIX's command lines and file names."
     # To FIX, -h is the high-pass: a script that kept it must not print help and carry on.
     parser = add_command(commands, "fix", summary, FixOptions, handle, add_help=False)
     parser.add_argument("--help", action="help", help="show this help message and exit")
@@ -19,7 +19,7 @@ def register(commands: Commands) -> None:
         "more", nargs="*", metavar="MODEL THRESHOLD", help="as for FIX; for -t and -C, more folders"
     )
     stage = parser.add_mutually_exclusive_group().add_argument
-    stage("-f", "--features", action="store_true", help="only see to the folder's decomposition")
+    stage("-f", "--features", action="store_true", help="only check or make the decomposition")
     stage("-c", "--classify", action="store_true", help="only write the labels")
     stage("-a", "--apply", type=Path, metavar="LABELS", help="only clean, with these")
     stage("-t", dest="train", metavar="NAME", help="fit NAME.safetensors to labelled folders")

@@ -17,7 +17,7 @@ def register(commands: Commands) -> None:
     add_command(
         commands, "report", summary, ReportOptions, calling("write_report", "Wrote {}".format)
     )
-    summary = "Review a study or a run in a browser, and re-apply."
+    summary = "Correct a study's or a run's labels in a browser, and clean again."
     add_command(commands, "review", summary, ReviewOptions, _review).add_argument(
         "--apply", action="store_true", help="only re-apply the corrections, with no browser"
     )

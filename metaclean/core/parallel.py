@@ -81,7 +81,7 @@ def importing(load: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     Do not call ``limit_threads`` before that wait: listing libraries while one loads can deadlock.
     """
     with ExitStack() as stack:
-        finish: Callable[[], Result] = partial(_load_briskly, load)
+        finish: Callable[[], Result] = partial(_load_without_gc, load)
         if current_threads() > 1:
             _blas()
             finish = stack.enter_context(ThreadPoolExecutor(1)).submit(finish).result
@@ -95,7 +95,7 @@ def importing(load: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
         yield wait
 
 
-def _load_briskly(load: Callable[[], Result]) -> Result:
+def _load_without_gc(load: Callable[[], Result]) -> Result:
     """Collecting garbage finds none during an import, and takes a fifth of torch's."""
     collects = gc.isenabled()
     gc.disable()

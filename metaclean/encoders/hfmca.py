@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from metaclean.connectome.cohort import Cohort
 from metaclean.core.errors import InputError
+from metaclean.core.options.declare import with_parameters
 from metaclean.core.options.encoders import HFMCASettings
 from metaclean.encoders.base import Encoder, passes
 from metaclean.encoders.graphs import Graph, connectivity_graph
@@ -19,6 +20,7 @@ _LEAST_FRAMES = 5
 _NORM_RUNS = 256
 
 
+@with_parameters
 @dataclass(repr=False, eq=False, kw_only=True)
 class HFMCA(HFMCASettings, Encoder):
     """A scikit-learn transformer that embeds connectivity graphs. It needs the ``graph`` extra.
@@ -34,10 +36,6 @@ class HFMCA(HFMCASettings, Encoder):
         The random seed.
     device : str
         ``"cpu"`` or ``"cuda"``.
-    **settings
-        As for ``fit_encoder``: ``steps``, ``batch_size``, ``learning_rate``, ``tuning_steps``,
-        ``tuning_rate``, ``layers``, ``heads``, ``dropout``, ``width``, ``position_width``,
-        ``walk_steps``, ``projection``, ``views``, ``parts``, ``readout``.
 
     Attributes
     ----------

@@ -12,6 +12,7 @@ from metaclean.connectome.cohort import Cohort
 from metaclean.connectome.estimators import edges, flat_regions, pearson, standardize
 from metaclean.connectome.spd import map_eigenvalues, to_tangent
 from metaclean.core.errors import InputError
+from metaclean.core.options.declare import with_parameters
 from metaclean.core.options.encoders import VarCoNetSettings
 from metaclean.encoders.base import Encoder
 from metaclean.encoders.losses import simclr_loss
@@ -23,6 +24,7 @@ _REFERENCE_RIDGE = 0.01  # global signal regression leaves the mean correlation 
 _TANGENT_SHRINKAGE = 0.2  # towards the reference
 
 
+@with_parameters
 @dataclass(repr=False, eq=False, kw_only=True)
 class VarCoNet(VarCoNetSettings, Encoder):
     """A scikit-learn transformer that learns connectomes by contrasting segments of runs.
@@ -38,11 +40,6 @@ class VarCoNet(VarCoNetSettings, Encoder):
         The random seed.
     device : str
         ``"cpu"`` or ``"cuda"``.
-    **settings
-        As for ``fit_encoder``: ``steps``, ``batch_size``, ``learning_rate``, ``tuning_steps``,
-        ``tuning_rate``, ``temperature``, ``layers``, ``heads``, ``feedforward``, ``dropout``,
-        ``kernel``, ``stride``, ``common_tr``, ``min_frames``, ``max_frames``, ``pairs``,
-        ``whitening``, ``tangent_share``, ``ablation``.
 
     Attributes
     ----------

@@ -192,7 +192,24 @@ def estimate_memory_gb(n_volumes: int, n_voxels: int) -> float:
 
 
 def estimate_run_memory_gb(bold: Any) -> float:
-    """What to ask a scheduler for, to decompose, label and clean ``bold``."""
+    """Estimate the memory to ask a scheduler for, to decompose, label and clean a run.
+
+    Parameters
+    ----------
+    bold : path or image
+        The run. Only its header is read.
+
+    Returns
+    -------
+    float
+        Gigabytes.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> metaclean.estimate_run_memory_gb(example.bold) < 2
+    True
+    """
     file = open_bold(bold)
     n_voxels = round(_BRAIN_SHARE * math.prod(file.grid.shape))
     return estimate_memory_gb(file.n_volumes, n_voxels) + _HEADROOM_GB

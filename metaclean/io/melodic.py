@@ -153,6 +153,29 @@ def open_components(ica_dir: Path) -> tuple[np.ndarray, ImageFile, ImageFile, Ma
 
 
 def read_decomposition(path: StrPath, t_r: float | None = None) -> Decomposition:
+    """Read the maps and time courses of a MELODIC folder.
+
+    Parameters
+    ----------
+    path : path
+        A MELODIC folder, or a FEAT folder that holds one.
+    t_r : float, optional
+        The repetition time in seconds. By default, what the folder says.
+
+    Returns
+    -------
+    Decomposition
+        ``maps`` (components, voxels) in z units, ``mixing`` (volumes, components), ``mean``
+        (voxels,), ``t_r``, and ``mask``, whose ``place`` puts voxels back on the grid.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> ica = metaclean.decompose(example.bold, "run.ica", dim=8)
+    >>> components = metaclean.read_decomposition(ica)
+    >>> components.mixing.shape, components.mask.place(components.maps).ndim
+    ((120, 8), 4)
+    """
     ica_dir = find_ica_dir(path)
     t_r = require_folder_tr(ica_dir, t_r)
     mixing, maps, mean, mask = open_components(ica_dir)

@@ -21,7 +21,7 @@ def resolve_device(name: str) -> torch.device:
     if device is None or device.type not in ("cpu", "cuda"):
         raise InputError("--device", f"got {name!r}", "Give cpu, cuda or cuda:N")
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        remedy = "Use --device cpu, or install a CUDA build of torch"
+        remedy = "Use --device=cpu, or install a CUDA build of torch"
         raise InputError("--device", f"torch sees no GPU {name!r}", remedy)
     return device
 

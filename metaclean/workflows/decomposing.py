@@ -139,7 +139,20 @@ class Decomposer:
 
 @with_options(DecomposeOptions)
 def decompose(options: DecomposeOptions) -> Path:
-    """Split ``bold`` into independent components, and write them as the MELODIC folder ``out``."""
+    """Split ``bold`` into independent components, and write them as the MELODIC folder ``out``.
+
+    Returns
+    -------
+    pathlib.Path
+        The folder.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> ica = metaclean.decompose(example.bold, "run.ica", dim=8)
+    >>> (ica / "melodic_mix").exists()
+    True
+    """
     return write_ica(options, may_replace=True)
 
 

@@ -47,7 +47,20 @@ def write_simulated(path: Path, simulated: Run) -> None:
 
 @with_options(DemoOptions)
 def demo(options: DemoOptions) -> DemoResult:
-    """Simulate a run in ``out``, clean it, and measure the result against the truth."""
+    """Simulate a run in ``out``, clean it, and measure the result against the truth.
+
+    Returns
+    -------
+    DemoResult
+        ``run`` is the result of ``run``. ``error_before`` and ``error_after`` are RMS distances
+        from the run without artefacts. ``improvement`` and ``signal_kept`` are shares, from 0 to 1.
+
+    Examples
+    --------
+    >>> result = metaclean.demo("demo")
+    >>> result.error_after < result.error_before
+    True
+    """
     bold = Path(options.out) / "sub-demo_task-rest_bold.nii.gz"
     with limit_threads(options.nthreads):
         log.info("Simulating a run")

@@ -75,6 +75,27 @@ def run(options: RunOptions) -> Result:
 
     A decomposition of the same data and settings that is already there is kept, and so are
     the corrections made to it.
+
+    Returns
+    -------
+    Result
+        ``out_file`` is the cleaned run, and ``files`` has the paths ``record_file``,
+        ``report_file``, ``ica_dir`` and ``labels_file`` too. ``labels`` has ``noise`` and
+        ``p_signal`` for each component, and ``record`` is what the JSON record holds.
+
+    Raises
+    ------
+    InputError
+        For bad input, or if the model would keep no component.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> result = metaclean.run(example.bold, "out", events=example.events, highpass=100)
+    >>> result.out_file.name
+    'sub-01_task-motor_desc-metaclean_bold.nii.gz'
+    >>> result.record["task"]["conditions"]
+    ['left', 'right']
     """
     files, inputs = run_files(options.bold, options.out), options.keywords(RunInputs)
     layout = run_layout(options.bold, files, options.report, **inputs)
@@ -83,9 +104,23 @@ def run(options: RunOptions) -> Result:
 
 @with_options(CleanOptions)
 def clean_run(options: CleanOptions) -> Result:
-    """Regress the noise components of ``ica`` out of ``bold``, which may be in any space.
+    """Remove the noise components of ``ica`` from ``bold``, which may be in any space.
 
     Without a ``mask`` every voxel is cleaned; with one, the rest are 0.
+
+    Returns
+    -------
+    Result
+        ``out_file``, the ``record``, ``variance_removed`` from 0 to 1, and the degrees of freedom:
+        ``dof_lost`` by cause, and ``dof_left``.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> ica = metaclean.decompose(example.bold, "run.ica", dim=8)
+    >>> result = metaclean.clean_run(example.bold, ica, [1, 2], "clean.nii.gz", mode="soft")
+    >>> result.dof_lost
+    {'noise components': 2}
     """
     if options.out is None:
         raise InputError("--out", "it is missing", "Name the cleaned run")

@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from metaclean.classify.labelling import classify
-from metaclean.core.errors import InputError, StrPath
-from metaclean.core.options.declare import Threads
-from metaclean.core.options.denoising import RunInputs, Settings
+from metaclean.core.errors import InputError, StrPath, naming_keywords
+from metaclean.core.options.declare import Threads, add_parameters, in_reading_order
+from metaclean.core.options.denoising import RunInputs, RunOptions, Settings
 from metaclean.core.runtime import limit_threads, noting_warnings
 from metaclean.ica.match import is_of_another_run
 from metaclean.io.atomic import write_text
@@ -52,8 +52,6 @@ class Page(str):
 class Denoiser(_Parameters, BaseEstimator):
     """Decompose, label and clean one run in memory. No file is written.
 
-    The parameters are those of ``run``, with ``mask_img`` and ``t_r`` for ``mask`` and ``tr``.
-
     Attributes
     ----------
     components_img_ : Nifti1Image
@@ -64,6 +62,15 @@ class Denoiser(_Parameters, BaseEstimator):
         ``noise``, ``unknown`` and ``p_signal``, with one value per component.
     sample_mask_ : array
         The indices of the volumes that are neither dummy scans nor censored, as nilearn takes them.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> denoiser = metaclean.Denoiser(mask_img=example.mask, dim=8)
+    >>> denoiser.fit_transform(example.bold, events=example.events).shape[3]
+    120
+    >>> denoiser.mixing_.shape, len(denoiser.sample_mask_)
+    ((120, 8), 117)
     """
 
     def fit(self, img: Any, y: None = None, **of_this_run: Any) -> Self:
@@ -79,6 +86,7 @@ class Denoiser(_Parameters, BaseEstimator):
         """``fit``, and return the cleaned image."""
         return self._fit_run(img, **of_this_run)
 
+    @naming_keywords(**_NILEARN_NAMES)
     def transform(self, img: Any, mask_img: Any = None) -> Any:
         """Clean the fitted run in any space, on surfaces too. ``mask_img`` is that space's mask."""
         check_is_fitted(self)
@@ -102,6 +110,7 @@ class Denoiser(_Parameters, BaseEstimator):
             labelled = replace(labelled, gradcam=explained.gradcam)
             return Page(render_run(replace(self._report, labelled=labelled)))
 
+    @naming_keywords(**_NILEARN_NAMES)
     def _fit_run(self, img: Any, labels: Any = None, **of_this_run: Any) -> Any:
         given = {
             own.name: getattr(self, _NILEARN_NAMES.get(own.name, own.name)) for own in _OPTIONS
@@ -127,3 +136,8 @@ class Denoiser(_Parameters, BaseEstimator):
         self.mixing_, self.labels_ = fit.mixing, fit.verdict.labels
         self.sample_mask_ = np.flatnonzero(fit.confounds.volumes.kept)
         return image
+
+
+add_parameters(
+    Denoiser, [own for own in in_reading_order(RunOptions) if own in _OPTIONS], **_NILEARN_NAMES
+)

@@ -46,7 +46,25 @@ class FixLabels:
 
 @with_options(FixOptions)
 def fix(options: FixOptions) -> tuple[FixLabels, Result]:
-    """Label and clean a FEAT folder."""
+    """Label and clean a FEAT folder, with FIX's regression and file names.
+
+    Returns
+    -------
+    labelled : FixLabels
+        As from ``fix_classify``.
+    cleaned : Result
+        As from ``fix_apply``.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> import os, shutil
+    >>> os.mkdir("run.feat")
+    >>> _ = shutil.copy(example.bold, "run.feat/filtered_func_data.nii.gz")
+    >>> labelled, cleaned = metaclean.fix("run.feat")
+    >>> cleaned.out_file.name
+    'filtered_func_data_clean.nii.gz'
+    """
     folder = FeatFolder.at(options.feat)
     # What the cleaning would refuse is refused before any label is written.
     layout, settings = _plan(folder, folder.output_folder(options.out), options)
@@ -60,6 +78,20 @@ def fix_classify(options: FixClassifyOptions) -> FixLabels:
     """``fix -c``: write ``fix4melview_<model>_thr<threshold>.txt`` into ``feat``, or into ``out``.
 
     The folder's decomposition is used. One is made if it has none, or if ours is of other data.
+
+    Returns
+    -------
+    FixLabels
+        The ``labels``, and their ``labels_file``.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> import os, shutil
+    >>> os.mkdir("run.feat")
+    >>> _ = shutil.copy(example.bold, "run.feat/filtered_func_data.nii.gz")
+    >>> metaclean.fix_classify("run.feat", threshold=20).labels_file.name
+    'fix4melview_metaclean_thr20.txt'
     """
     model = options.model
     if model and Path(model).suffix.lower() in FIX_ENDINGS:
@@ -80,7 +112,7 @@ def fix_classify(options: FixClassifyOptions) -> FixLabels:
     text = format_labels(labelled.labels, os.path.relpath(ica_dir, out))
     if not path.is_file() or read_text(path) != text:
         if not all(are_ours(out, [path.name]).values()):
-            remedy = f"Apply it with -a, or move it to {ica_dir / names.CORRECTIONS}"
+            remedy = f"Apply it with `fix -a`, or move it to {ica_dir / names.CORRECTIONS}"
             raise InputError(path, "it has been edited, and would be overwritten", remedy)
         with staged_files(out, check=lambda: folder.output_folder(out, is_locked=True)) as staging:
             write_text(staging / path.name, text)
@@ -128,6 +160,21 @@ def fix_apply(options: FixApplyOptions) -> Result:
 
     FEAT has filtered the volume already, so ``highpass`` (by default design.fsf's) filters what
     has not been: the motion regressors, the ``confounds`` and a CIFTI run.
+
+    Returns
+    -------
+    Result
+        As from ``clean_run``.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> import os, shutil
+    >>> os.mkdir("run.feat")
+    >>> _ = shutil.copy(example.bold, "run.feat/filtered_func_data.nii.gz")
+    >>> labels_file = metaclean.fix_classify("run.feat").labels_file
+    >>> metaclean.fix_apply(labels_file, aggressive=True).record["DenoisingMode"]
+    'aggressive'
     """
     feat, labels = options.feat, options.labels
     folder = FeatFolder.at(feat) if feat else FeatFolder.of_labels(labels)
@@ -136,7 +183,11 @@ def fix_apply(options: FixApplyOptions) -> Result:
     ica_dir = melodic.find_ica_dir(folder.ica_dir_for(out, labels))
     source = melodic.read_ica_record(ica_dir).get("source", {})
     if has_changed(source, folder.bold, ica_dir):
-        raise InputError(folder.bold, "it has changed since its ICA", "Run fix on it without -a")
+        raise InputError(
+            folder.bold,
+            "it has changed since its ICA",
+            "Run fix on it again, to decompose and label it anew",
+        )
 
     def write_fix_files(staging: Path, fit: Fit, loaded: Any) -> dict[str, Any]:
         _write_noise_list(staging, out, fit.verdict.labels, labels)

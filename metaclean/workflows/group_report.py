@@ -33,7 +33,30 @@ class GroupResult:
 def report_group(
     records: Iterable[StrPath], out: StrPath, failures: Mapping[str, str] | None = None
 ) -> GroupResult:
-    """Compare the runs whose JSON ``records`` are given. ``failures`` maps names to causes."""
+    """Write a quality table and page that compare cleaned runs.
+
+    Parameters
+    ----------
+    records : list of path
+        The JSON records of cleaned runs.
+    out : path
+        The folder for the table and the page.
+    failures : dict, optional
+        The names of runs that could not be cleaned, each with the cause.
+
+    Returns
+    -------
+    GroupResult
+        ``table_file``, ``page_file``, the names of the ``outliers``, and in ``worth_labelling`` the
+        .ica folders whose labels would help ``adapt`` most.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> files = metaclean.run(example.bold, "out", report=False).files
+    >>> metaclean.report_group([files.record_file], "group").outliers
+    []
+    """
     paths = {
         RunFiles(path.parent, run_name(path.stem)).ica_dir: path
         for path in (Path(own).absolute() for own in records)

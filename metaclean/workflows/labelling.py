@@ -34,7 +34,21 @@ class LabelResult:
 
 @with_options(LabelOptions)
 def label(options: LabelOptions) -> LabelResult:
-    """Label the components of a MELODIC or FEAT folder, into that folder or into ``out``."""
+    """Label the components of a MELODIC or FEAT folder, into that folder or into ``out``.
+
+    Returns
+    -------
+    LabelResult
+        ``labels`` has ``noise`` and ``p_signal`` for each component, and ``noise_numbers`` from 1.
+        ``labels_file`` is in FIX's format, ``components_file`` is a table, and ``warnings`` a list.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> ica = metaclean.decompose(example.bold, "run.ica", dim=8)
+    >>> metaclean.label(ica, threshold=20).labels.p_signal.shape
+    (8,)
+    """
     ica_dir, out = find_ica_dir(options.ica), Path(options.out or options.ica)
     finish_publishing(out)
     protect_edited_labels(out)

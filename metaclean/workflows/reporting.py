@@ -49,9 +49,21 @@ def write_run_report(
 
 @with_options(ReportOptions)
 def write_report(options: ReportOptions) -> Path:
-    """Write the page of any MELODIC or FEAT folder, or of a study, and return its path.
+    """Write the page of any MELODIC or FEAT folder, or of a study.
 
     ``bold`` and ``motion`` are for the figures, where the folder does not lead to them.
+
+    Returns
+    -------
+    pathlib.Path
+        The page.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> ica = metaclean.decompose(example.bold, "run.ica", dim=8)
+    >>> metaclean.write_report(ica, "components.html").name
+    'components.html'
     """
     out = options.out
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):

@@ -29,9 +29,28 @@ _AS_RECORDED = ThresholdChoice()
 def apply_corrections(
     ica: StrPath, labels: Any = None, *, nthreads: int | None = None
 ) -> dict[str, Any]:
-    """Clean the run again as it was recorded, with the folder's corrections. Returns the record.
+    """Clean a run again with its recorded settings, and with the folder's corrections.
 
-    ``labels`` are taken as the corrections first, such as the file that a report saved.
+    Parameters
+    ----------
+    ica : path
+        The run's .ica folder.
+    labels : path, array or data frame, optional
+        Labels to save as its corrections first, such as the file that a report saved.
+    nthreads : int, optional
+        Threads. By default, the cores granted.
+
+    Returns
+    -------
+    dict
+        The new record.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> files = metaclean.run(example.bold, "out", report=False).files
+    >>> metaclean.apply_corrections(files.ica_dir, [1, 3])["noise_components"]
+    [1, 3]
     """
     ica_dir = find_ica_dir(ica)
     record, mixing = _require_record(ica_dir), read_mixing(ica_dir)
@@ -48,7 +67,25 @@ def apply_study(
 ) -> dict[str, str | None]:
     """Clean again each run under ``folders`` whose corrections are not applied yet.
 
-    Returns those runs' names, each with None or the reason why it could not be cleaned.
+    Parameters
+    ----------
+    folders : path, or a list of them
+        A study's folder, or .ica folders.
+    nthreads : int, optional
+        Threads. By default, the cores granted.
+
+    Returns
+    -------
+    dict
+        Those runs' names, each with None or the reason why it could not be cleaned.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> files = metaclean.run(example.bold, "out", report=False).files
+    >>> _ = (files.ica_dir / "metaclean_corrections.txt").write_text("[1, 3]")
+    >>> metaclean.apply_study("out")
+    {'sub-01_task-motor': None}
     """
     paths = folders if isinstance(folders, Sequence) and not isinstance(folders, str) else [folders]
     if not (runs := read_study(paths)):
@@ -95,7 +132,7 @@ def _require_record(ica_dir: Path) -> Record:
     if record := find_folder_record(ica_dir, mixing_checksum(read_mixing(ica_dir))):
         return record
     cause = "there is no record of its cleaning beside it"
-    raise InputError(ica_dir, cause, "Clean the run with metaclean clean --labels")
+    raise InputError(ica_dir, cause, "Clean the run with `metaclean clean --labels`")
 
 
 def _with_choice(record: Record, choice: ThresholdChoice) -> Record:

@@ -45,7 +45,24 @@ class AdaptResult:
 
 @with_options(TrainOptions)
 def train(options: TrainOptions) -> Path:
-    """Train a classifier on the runs of ``manifests``. Calling it again resumes it."""
+    """Train a classifier on the runs of ``manifests``. Calling it again resumes it.
+
+    Training has three stages. A trains on all datasets together. B meta-learns features that adapt
+    to a new dataset in a few steps. C fits a classifier, or head, for each dataset.
+
+    Returns
+    -------
+    pathlib.Path
+        The model file.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> ica = metaclean.decompose(example.bold, "run.ica", dim=8)
+    >>> _ = (ica / "hand_labels_noise.txt").write_text("[1, 2, 5, 7]")
+    >>> metaclean.train([ica], "ours.safetensors", stages="A", steps=2).name
+    'ours.safetensors'
+    """
     out = Path(options.out)
     check_model_output(out)
     work_dir = Path(options.work_dir or out.with_suffix(".work"))
@@ -67,7 +84,21 @@ def train(options: TrainOptions) -> Path:
 
 @with_options(EvaluateOptions)
 def evaluate(options: EvaluateOptions) -> dict[str, pd.DataFrame]:
-    """Score a model, or the training method, on labelled runs; write and return the tables."""
+    """Score a model, or the training method, on labelled runs, and write the tables.
+
+    Returns
+    -------
+    dict of pandas.DataFrame
+        The tables by name, such as ``summary``, ``runs`` and ``predictions``.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> ica = metaclean.decompose(example.bold, "run.ica", dim=8)
+    >>> _ = (ica / "hand_labels_noise.txt").write_text("[1, 2, 5, 7]")
+    >>> len(metaclean.evaluate([ica], "scores")["predictions"])
+    8
+    """
     work_dir = Path(options.work_dir or Path(options.out, "work"))
     trainer = Trainer(work_dir, resolve_device(options.device), options.jobs)
     manifest = read_manifests(options.manifests, options.data)
@@ -105,7 +136,25 @@ def _earlier_ablation(out: Path) -> list[Path]:
 
 @with_options(AdaptOptions)
 def adapt(options: AdaptOptions) -> AdaptResult:
-    """Copy a model to ``out``, with a new default classifier fitted to a site's labelled runs."""
+    """Copy a model to ``out``, with a new default classifier fitted to a site's labelled runs.
+
+    Returns
+    -------
+    AdaptResult
+        ``model_file``, and the scores ``before`` and ``after`` on ``n_components`` components that
+        were not fitted: ``acc``, ``sen`` (signal kept), ``spec`` (noise removed) and others.
+
+    Examples
+    --------
+    >>> example = metaclean.example_run("example")
+    >>> import pandas as pd
+    >>> ica = metaclean.decompose(example.bold, "run.ica", dim=16)
+    >>> table = pd.read_table(metaclean.label(ica).components_file)  # stands in for your review
+    >>> table.loc[table["p_signal"].between(0.1, 0.9), "label"] = "unknown"
+    >>> table.to_csv(ica / "labels.tsv", index=False)
+    >>> metaclean.adapt([ica], "site.safetensors").model_file.name
+    'site.safetensors'
+    """
     refuse_overwrite(options.out, [options.model or SHIPPED_MODEL])
     check_model_output(options.out)
     folders = [Path(folder) for folder in options.labelled]

@@ -136,5 +136,5 @@ def test_niprep_spellings():
 
 
 def test_slurm_is_not_given_a_path_that_a_shell_would_read():
-    with pytest.raises(InputError, match="--work-dir"):
+    with pytest.raises(InputError, match="work_dir"):
         Resources(plugin="SLURM", work_dir="/data/my study")

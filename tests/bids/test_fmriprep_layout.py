@@ -301,7 +301,7 @@ def test_folders_that_would_be_mixed_up_are_refused(written, finished, tmp_path,
     copy = shutil.copytree(written.root / "sub-01", tmp_path / "copy" / "sub-01").parent
     for study, cause in [
         (Study(written.root, copy), "another BIDS dataset"),
-        (finished, "written with --layout metaclean"),
+        (finished, "written with --layout=metaclean"),
         (Study(written.out, tmp_path / "twice"), "metaclean has cleaned this dataset"),
     ]:
         assert study.clean(*OPTIONS) == 1

@@ -198,10 +198,10 @@ def test_uneven_cohorts_and_default_windows(tmp_path, caplog):
     ("options", "message"),
     [
         ({"windows": [36, 576]}, "576 s window is longer than run 1 of sub-01"),
-        ({"step": 0}, "--step"),
+        ({"step": 0}, "step: got 0"),
         ({"pairs": [(1, 1)]}, "two different runs"),
         ({"pairs": [(1, 5)]}, "no run is named '5'"),
-        ({"neurosynth": "."}, "Add --atlas-file"),
+        ({"neurosynth": "."}, "Add `atlas_file`"),
     ],
 )
 def test_refusals_leave_no_output(table, tmp_path, options, message):

@@ -158,7 +158,7 @@ def test_dummy_scans_come_from_the_confounds_unless_given(sample, tmp_path):
     table = write(tmp_path / "sub-1_desc-confounds_timeseries.tsv", text)
     assert [load_run(bold, dummy_scans=n).run.dummy_scans for n in (None, 0, 4)] == [2, 0, 4]
     write(table, text + "0\t0\t0\n")
-    with pytest.raises(metaclean.InputError, match=r"61 rows.*--dummy-scans"):
+    with pytest.raises(metaclean.InputError, match=r"61 rows.*dummy_scans"):
         load_run(bold)
 
 

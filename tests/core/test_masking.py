@@ -82,7 +82,7 @@ def test_an_unstripped_run_without_anatomy_needs_a_mask(template, scale):
     def image(values):
         return nib.Nifti1Image(values.astype("f4"), grid.affine @ np.diag([2, 2, 2, 1]))
 
-    with pytest.raises(InputError, match="--mask"):
+    with pytest.raises(InputError, match="`mask`"):
         load_run(image(run), t_r=2)
     for given in (
         {"source": image(run), "mask": image(brain)},

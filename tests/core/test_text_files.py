@@ -108,7 +108,7 @@ def test_lists_of_no_one_and_every_component(text, noise, scratch):
         ("1, Signal, False\n2, Noise, True", "labels 2 components"),
         ("classification\naccepted\nrejected", "2 unnumbered rows"),
         ("Component,classification\nPCA_00,rejected", "not the number of an ICA component"),
-        ("Component,classification\nICA_01,rejected", "--count-from"),
+        ("Component,classification\nICA_01,rejected", "count_from"),
         ("component,label\n0,noise", "component 0 is out of range"),
         ("component,label", "labels 0 components"),
         ("Signal components\n[1, 2]", "components to keep"),
@@ -141,7 +141,7 @@ def test_a_list_of_signal_is_never_removed(name, tmp_path):
 
 def test_a_list_that_may_count_from_zero_is_not_guessed(tmp_path):
     path = write(tmp_path / "AROMAnoiseICs.csv", "1,2")
-    with pytest.raises(InputError, match="--count-from"):
+    with pytest.raises(InputError, match="count_from"):
         read_labels(path, MIXING)
     assert read_labels(path, MIXING, count_from=0).noise_numbers == [2, 3]
     assert read_labels(write(path, "0,2"), MIXING).noise_numbers == [1, 3]

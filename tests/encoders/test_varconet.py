@@ -147,8 +147,8 @@ def test_training_learns_to_ignore_a_nuisance_in_new_people():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"heads": 3}, "--heads: 3 heads cannot share 8 regions equally. Choose from 1, 2, 4, 8"),
-        ({"min_frames": 41}, "--min-frames: got 41"),
+        ({"heads": 3}, "heads: 3 heads cannot share 8 regions equally. Choose from 1, 2, 4, 8"),
+        ({"min_frames": 41}, "min_frames: got 41"),
         ({"common_tr": 10, "kernel": 8}, "run 1 of p0 gives 60 time points. Give at least 80"),
     ],
 )

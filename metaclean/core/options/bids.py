@@ -31,15 +31,28 @@ def gigabytes(text: str) -> float:
 @dataclass(frozen=True)
 class SelectionOptions(Options):
     participants: Sequence[str] = argument(
-        "with or without sub-", "LABEL", (), flags=[], name="--participant-label"
+        "the subjects to take, with or without sub-",
+        "LABEL",
+        (),
+        flags=[],
+        name="--participant-label",
     )
     sessions: Sequence[str] = argument(
-        "with or without ses-", "LABEL", (), flags=["--session-label"], name="--session-id"
+        "the sessions to take, with or without ses-",
+        "LABEL",
+        (),
+        flags=["--session-label"],
+        name="--session-id",
     )
     tasks: Sequence[str] = argument(
         "the tasks to take", "LABEL", (), flags=["-t"], name="--task-id"
     )
-    filter_file: File | None = option("its bold entry", None, "FILE", name="--bids-filter-file")
+    filter_file: File | None = option(
+        "a BIDS filter file, whose bold entry chooses the runs",
+        None,
+        "FILE",
+        name="--bids-filter-file",
+    )
 
 
 @dataclass(frozen=True)
@@ -48,13 +61,15 @@ class OutputOptions(Reporting):
         "fmriprep writes a dataset that stands in for fMRIPrep's (default: as OUT is, or metaclean)"
     )
     anat_derivatives: Sequence[Folder] = option(
-        "for --layout fmriprep: anatomy that is outside fMRIPrep's folder", (), "DIR"
+        "for --layout=fmriprep: anatomy that is outside fMRIPrep's folder", (), "DIR"
     )
     find_events: bool = option("keep what follows each run's task, by its BIDS events", True)
     raw_dataset: Folder | None = option("where those events are (default: found)", None, "DIR")
-    output_spaces: Sequence[str] = option("default: every space present", (), "SPACE")
-    atlases: Sequence[FileOrName] = option("also write connectomes", (), "A", name="--atlas")
-    kind: Literal["pearson", "partial", "tangent"] = option("of connectome", "pearson")
+    output_spaces: Sequence[str] = option("the spaces to clean (default: all)", (), "SPACE")
+    atlases: Sequence[FileOrName] = option(
+        "also write connectomes with these atlases", (), "A", name="--atlas"
+    )
+    kind: Literal["pearson", "partial", "tangent"] = option("kind of connectome", "pearson")
 
 
 @dataclass(frozen=True)
@@ -70,7 +85,7 @@ class ResourceOptions(Options):
         "threads for one run (default: the cores left over)", None, "N", positive
     )
     mem_gb: float | None = option(
-        "memory in all, or for each Slurm job, in MB or as 16G",
+        "memory in all, or for each Slurm job: in MB or as 16G; in Python, in GB",
         metavar="SIZE",
         check=positive,
         flags=["--mem"],
@@ -78,10 +93,12 @@ class ResourceOptions(Options):
         type=gigabytes,
     )
     work_dir: Output | None = option(
-        "for Nipype's files (default: OUT/logs)", None, "DIR", flags=["-w"]
+        "folder for Nipype's files (default: OUT/logs)", None, "DIR", flags=["-w"]
     )
     plugin: Literal["MultiProc", "SLURM", "Linear"] = option("Nipype's plugin", "MultiProc")
-    sbatch_args: str = option("as in --sbatch-args='--time=10 -p short'", "", "TEXT")
+    sbatch_args: str = option(
+        "more for sbatch, as in `--sbatch-args='--time=10 -p short'`", "", "TEXT"
+    )
     stop_on_first_crash: bool = option("start no more runs after a failure", False)
     verbose: bool = option("show the steps within each run", False, flags=["-v"])
 
@@ -106,7 +123,7 @@ class CommandOptions(Options):
     notrack: bool = option("no effect: nothing is ever sent", False)
     run_fmriprep: bool = option("run fmriprep-docker on the first folder", False)
     fmriprep_dir: Output | None = option(
-        "its output (default: OUT/sourcedata/fmriprep)", None, "DIR"
+        "fMRIPrep's output (default: OUT/sourcedata/fmriprep)", None, "DIR"
     )
     fmriprep_args: Sequence[str] = option(
         "as in --fmriprep-args='--fs-no-reconall'", (), "TEXT", type=shlex.split, nargs=None

@@ -11,6 +11,7 @@ from metaclean.core.options.declare import (
     FileOrFolder,
     FileOrName,
     Folder,
+    Image,
     OnDevice,
     Options,
     Output,
@@ -39,7 +40,7 @@ class _Drawing(Threads):
 
 @dataclass(frozen=True)
 class ConnectomeOptions(_Drawing, Timing, Masked):
-    bold: Data = argument("a cleaned NIfTI or CIFTI run", "BOLD")
+    bold: Image = argument("a cleaned NIfTI or CIFTI run", "BOLD")
     out: Output = output("folder for the tables and the page")
     atlas: FileOrName | None = option(
         "label file, or a name to fetch: schaefer400, aal... (default: the signal components)"
@@ -55,7 +56,9 @@ class ConnectomeOptions(_Drawing, Timing, Masked):
     prewhiten: bool = option("remove autocorrelation, with the order by BIC", False)
     ica: Folder | None = option("without an atlas: the ICA folder", None, "DIR")
     labels: Data | None = option("without an atlas: the components' labels", None, "FILE")
-    motion: Data | None = option("record mean displacement, for `compare`", None, "FILE")
+    motion: Data | None = option(
+        "head motion, whose mean displacement `compare` needs", None, "FILE"
+    )
     record: File | None = option("the cleaned run's record (default: beside it)", None, "JSON")
     assume_same_space: bool = option(
         "trust that the atlas is registered to the run, whatever their names and grids say", False
@@ -64,7 +67,7 @@ class ConnectomeOptions(_Drawing, Timing, Masked):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.reference and self.kind != "tangent":
-            raise InputError("--reference", "only the tangent kind has one", "Add --kind tangent")
+            raise InputError("--reference", "only the tangent kind has one", "Add --kind=tangent")
         if self.atlas is not None and (self.ica or self.labels is not None):
             cause = "--ica and --labels choose other nodes"
             raise InputError("--atlas", cause, "Give one or the other")
@@ -80,7 +83,7 @@ class FetchOptions(Options):
 
 @dataclass(frozen=True)
 class _OfCohort(Threads, Seeded):
-    atlas: str | None = option("which one, if a folder holds several", None, "LABEL")
+    atlas: str | None = option("which atlas, if a folder holds results for several", None, "LABEL")
 
 
 @dataclass(frozen=True)
@@ -95,12 +98,14 @@ class FingerprintOptions(OnDevice, _OfCohort):
     table: Sequence[FileOrFolder] = argument(f"{_COHORT}; several are combined", "TABLE")
     out: Output = output(_RESULTS)
     kind: Kind | None = option("kind of connectome (default: tangent; for geodesic, pearson)")
-    match: Match = option("how a run finds its owner", "correlation")
+    match: Match = option("how a run is matched to a person", "correlation")
     shrinkage: Literal["cohort", "ledoit-wolf"] = option(
         "for tangent: towards the cohort's mean, or as nilearn does", "cohort"
     )
     runs: Sequence[str | int] | None = option("use only these runs", None, "RUN")
-    window: float | None = option("use each run's first S seconds", None, "S", positive)
+    window: float | None = option(
+        "use only this many seconds from each run's start", None, "S", positive
+    )
     missing: Literal["auto", "drop", "fill"] = option(
         "regions that are flat in some runs: auto drops them, unless over a fifth are", "auto"
     )
@@ -123,7 +128,7 @@ class FingerprintOptions(OnDevice, _OfCohort):
         if self.region_counts and not self.draws:
             raise InputError("--region-counts", "it sets the sizes of the draws", "Add --draws")
         if self.model and (self.kind or self.match == "geodesic" or self.region_counts):
-            remedy = "Leave out --kind, --region-counts and --match geodesic"
+            remedy = "Leave out --kind, --region-counts and --match=geodesic"
             raise InputError("--model", "a model makes its own features, from every region", remedy)
 
 

@@ -1,6 +1,7 @@
 """How an option is declared: as a dataclass field with its help, default and check.
 
-The field's annotation says what it takes, so that flags and Nipype traits can be made from it.
+The field's annotation says what it takes, so that flags, Nipype traits and the docstrings'
+Parameters can be made from it.
 """
 
 import functools
@@ -10,26 +11,30 @@ import numbers
 import types
 import typing
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, Field, dataclass, field, fields
+from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from os import PathLike
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from metaclean.core.errors import InputError, StrPath
+from metaclean.core.docstrings import add_section
+from metaclean.core.errors import InputError, StrPath, with_keywords
 
 Result = TypeVar("Result")
+Kind = TypeVar("Kind", bound=type)
 Check = Callable[[Any], str | None]  # gives the remedy for a wrong value
 
 File = Annotated[StrPath, "file"]
-Data = Annotated[Any, "file"]  # in Python, also an image, an array or a data frame
+Image = Annotated[Any, "file", "path or image"]
+Data = Annotated[Any, "file", "path, array or data frame"]
 Folder = Annotated[StrPath, "folder"]
 FileOrFolder = Annotated[StrPath, "file or folder"]
-FileOrName = Annotated[StrPath, "file or name"]
+FileOrName = Annotated[StrPath, "file or name", "path or str"]
 Output = Annotated[StrPath, "output"]
 
 _PLAIN_TYPES: dict[Any, tuple[type, str]] = {
     int: (numbers.Integral, "a whole number"),
     float: (numbers.Real, "a number"),
 }
+_SELDOM_GIVEN = ("seed", "device", "nthreads", "report", "figure")
 
 
 def option(
@@ -77,6 +82,13 @@ class Takes:
     kind: Any
     choices: tuple[Any, ...] | None = None
     count: int | str = 1
+    in_python: str = "path"
+
+    def __str__(self) -> str:
+        """As numpydoc writes a type."""
+        one = self.kind.__name__ if isinstance(self.kind, type) else self.in_python
+        one = "{" + ", ".join(map(repr, self.choices)) + "}" if self.choices else one
+        return {1: one, 2: f"pair of {one}", "+": f"{one}, or a list of them"}[self.count]
 
 
 def takes(annotation: Any) -> Takes:
@@ -85,11 +97,10 @@ def takes(annotation: Any) -> Takes:
     if origin in (typing.Union, types.UnionType):
         return takes(parts[0])
     if origin in (Sequence, tuple):
-        item = takes(parts[0])
-        return Takes(item.kind, item.choices, "+" if origin is Sequence else len(parts))
+        return replace(takes(parts[0]), count="+" if origin is Sequence else len(parts))
     if origin is Literal:
         return Takes(type(parts[0]), parts)
-    return Takes(parts[1] if origin is Annotated else annotation)
+    return Takes(parts[1], None, 1, *parts[2:]) if origin is Annotated else Takes(annotation)
 
 
 def checked(declared: Field, value: Any) -> Any:
@@ -120,6 +131,8 @@ def checked(declared: Field, value: Any) -> Any:
 class Options:
     """Checks its fields when it is made, so that a wrong option costs no work."""
 
+    _listed_first: ClassVar[tuple[str, ...]] = ()
+
     def __post_init__(self) -> None:
         for declared in fields(self):
             object.__setattr__(self, declared.name, checked(declared, getattr(self, declared.name)))
@@ -130,16 +143,52 @@ class Options:
         return {f.name: getattr(self, f.name) for f in fields(kind or self) if f.name in own}
 
 
+def in_reading_order(kind: type) -> list[Field]:
+    """Arguments, what is required or ``_listed_first``, then a class's own before its bases'."""
+    declared_by = (inspect.get_annotations(base) for base in kind.__mro__)
+    names = [*getattr(kind, "_listed_first", ()), *(name for own in declared_by for name in own)]
+    return [own for own in fields(kind) if own.kw_only is not True] + sorted(
+        (own for own in fields(kind) if own.kw_only is True),
+        key=lambda own: (
+            own.default is not MISSING,
+            own.name in _SELDOM_GIVEN,
+            names.index(own.name),
+        ),
+    )
+
+
+def add_parameters(documented: Any, options: Sequence[Field], **renamed: str) -> None:
+    """Write the Parameters of a docstring from the options' help."""
+
+    def entry(declared: Field) -> tuple[str, str, str]:
+        kind, default = str(takes(declared.type)), declared.default
+        if default is not MISSING:
+            kind += ", optional" if default in (None, (), "") else f", default {default!r}"
+        meaning = with_keywords(declared.metadata["help"], renamed)
+        return renamed.get(declared.name, declared.name), kind, meaning
+
+    add_section(documented, "Parameters", [entry(own) for own in options if own.metadata])
+
+
+def with_parameters(kind: Kind) -> Kind:
+    """For a public dataclass of options: describe them in its docstring."""
+    add_parameters(kind, in_reading_order(kind))
+    return kind
+
+
 def with_options(kind: type) -> Callable[[Callable[[Any], Result]], Callable[..., Result]]:
-    """Give a function of one ``kind`` object that object's fields as its parameters."""
+    """Give a function of one ``kind`` object that object's fields as documented parameters."""
 
     def decorate(function: Callable[[Any], Result]) -> Callable[..., Result]:
         @functools.wraps(function)
         def public(*arguments: Any, **keywords: Any) -> Result:
             return function(kind(*arguments, **keywords))
 
-        parameters = inspect.signature(kind).parameters.values()
-        plain = [own.replace(annotation=own.empty) for own in parameters]
+        options, parameters = in_reading_order(kind), inspect.signature(kind).parameters
+        plain = [
+            parameters[own.name].replace(annotation=inspect.Parameter.empty) for own in options
+        ]
+        add_parameters(public, options)
         public.__signature__ = inspect.Signature(plain)  # type: ignore[attr-defined]
         return public
 
@@ -158,4 +207,4 @@ class Seeded(Options):
 
 @dataclass(frozen=True)
 class OnDevice(Options):
-    device: str = option("cpu or cuda", "cpu")
+    device: str = option("where to compute: cpu or cuda", "cpu")

@@ -11,6 +11,7 @@ from metaclean.core.options.declare import (
     File,
     FileOrFolder,
     Folder,
+    Image,
     Options,
     Output,
     Seeded,
@@ -20,6 +21,7 @@ from metaclean.core.options.declare import (
     option,
     output,
     positive,
+    with_parameters,
 )
 
 TR_RANGE = (0.02, 30.0)
@@ -65,20 +67,24 @@ class Timing(RepetitionTime):
 
 @dataclass(frozen=True)
 class Masked(Options):
-    mask: Data | None = option("brain mask on the run's grid", None, "M")
+    mask: Image | None = option("brain mask on the run's grid", None, "M")
 
 
 @dataclass(frozen=True)
 class IcaSettings(Seeded, Timing):
     dim: int = option("number of components; 0 estimates it, and -N caps that at N", 0, "N")
-    engine: Literal["builtin", "fsl"] = option("fsl calls an installed MELODIC", "builtin")
+    engine: Literal["builtin", "fsl"] = option(
+        "which ICA to use: fsl calls an installed MELODIC", "builtin"
+    )
     find_odd_volumes: bool = option("find dummy scans, blank volumes and steps in the data", True)
 
 
 @dataclass(frozen=True)
 class ModelChoice(Options):
     model: File | None = option("model file (default: the shipped one)", None, "F")
-    head: str | None = option("the model's classifier to use (default: its own)", None, "NAME")
+    head: str | None = option(
+        "which of the model's classifiers to use, if it has one for each site", None, "NAME"
+    )
 
 
 @dataclass(frozen=True)
@@ -97,18 +103,28 @@ class LabelSettings(ThresholdChoice, RepetitionTime):
 
 @dataclass(frozen=True)
 class CleanSettings(Timing):
+    _listed_first = ("events", "mode", "threshold", "mask", "tr", "dummy_scans", "motion")
+
     mode: Mode = option(
-        "local removes noise only where it is; soft and aggressive are FSL's regressions", "local"
+        "how to remove noise: local, only where it is; soft and aggressive, as FSL does", "local"
     )
     confounds: Sequence[str] = option(
         "also remove motion6, motion12, motion24, wm, csf, global, or columns by name or pattern",
         (),
         "NAME",
     )
-    highpass: float | None = option("also remove drifts slower than S seconds", None, "S", _period)
-    lowpass: float | None = option("also remove what is faster than S seconds", None, "S", _period)
-    fd_threshold: float | None = option("censor volumes that moved further", None, "MM", positive)
-    dvars_threshold: float | None = option("censor above this std_dvars", None, "X", positive)
+    highpass: float | None = option(
+        "also remove periods longer than this, in seconds", None, "S", _period
+    )
+    lowpass: float | None = option(
+        "also remove periods shorter than this, in seconds", None, "S", _period
+    )
+    fd_threshold: float | None = option(
+        "censor volumes whose framewise displacement is higher, in mm", None, "MM", positive
+    )
+    dvars_threshold: float | None = option(
+        "censor volumes whose standardised DVARS is higher", None, "X", positive
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -117,9 +133,16 @@ class CleanSettings(Timing):
             raise InputError("--lowpass", "with this --highpass it leaves no frequency", remedy)
 
 
+@with_parameters
 @dataclass(frozen=True)
 class Settings(CleanSettings, LabelSettings, IcaSettings):
-    """The choices that decide a run's results, and are the same for every run of a study."""
+    """The choices that decide a run's results, and are the same for every run of a study.
+
+    Examples
+    --------
+    >>> metaclean.Settings(confounds=["motion24"], highpass=100).mode
+    'local'
+    """
 
 
 @dataclass(frozen=True)
@@ -142,7 +165,7 @@ class Reporting(Options):
 
 @dataclass(frozen=True)
 class _OfRun(Options):
-    bold: Data = argument("a motion-corrected 4D run", "BOLD")
+    bold: Image = argument("a motion-corrected 4D run", "BOLD")
 
 
 @dataclass(frozen=True)
@@ -167,7 +190,7 @@ class LabelOptions(Threads, LabelSettings, _OfFolder):
 
 @dataclass(frozen=True)
 class CleanOptions(Threads, CleanSettings, RunInputs):
-    bold: Data = argument("the run, in any space: NIfTI, CIFTI or GIFTI", "BOLD")
+    bold: Image = argument("the run, in any space: NIfTI, CIFTI or GIFTI", "BOLD")
     ica: FileOrFolder = argument("a MELODIC or FEAT folder, or time courses", "X.ica", flags=[])
     labels: Data | None = argument(
         "FIX, FSLeyes, ICA-AROMA or metaclean labels (default: the folder's)",
@@ -176,9 +199,14 @@ class CleanOptions(Threads, CleanSettings, RunInputs):
         flags=[],
     )
     out: Output = argument("the cleaned run", "OUT.nii.gz", None, flags=["-o"], required=True)
-    count_from: Literal[0, 1] | None = option("the first number of a bare list of labels")
+    count_from: Literal[0, 1] | None = option("whether a bare list of labels counts from 0 or 1")
 
 
 @dataclass(frozen=True)
 class DemoOptions(Threads, Seeded):
     out: Output = output("output folder", "DIR")
+
+
+@dataclass(frozen=True)
+class ExampleOptions(Seeded):
+    out: Output = output("a folder that is new, or holds an earlier example", "DIR")

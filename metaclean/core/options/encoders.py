@@ -62,14 +62,14 @@ class VarCoNetSettings(EncoderSettings):
     steps: int = _steps(100)
     batch_size: int = _batch_size(32)
     learning_rate: float = _learning_rate(5e-4)
-    temperature: float = _number(0.02, "of the contrastive loss", 1e-3, 10)
+    temperature: float = _number(0.02, "temperature of the contrastive loss", 1e-3, 10)
     layers: int = _number(1, "attention layers", 1, 24)
     heads: int = _number(1, "attention heads", 1, 64)
     feedforward: int = _number(256, "width of the Transformer's perceptron", 1, 16384)
     dropout: float = _number(0.0, "dropout rate", 0, 0.9)
     kernel: int = _number(4, "frames under the convolution", 1, 64)
     stride: int = _number(2, "frames between tokens", 1, 64)
-    common_tr: float = _number(1.5, "seconds; every run is resampled to it", 0.1, 10)
+    common_tr: float = _number(1.5, "the TR, in seconds, to which every run is resampled", 0.1, 10)
     min_frames: int = _number(40, "shortest training segment", 4, 5000)
     max_frames: int = _number(120, "longest training segment", 4, 5000)
     pairs: Literal["person", "run"] = option("what a pair of segments shares", "person")
@@ -87,9 +87,9 @@ class HFMCASettings(EncoderSettings):
     heads: int = _number(1, "attention heads", 1, 64)
     dropout: float = _number(0.0, "dropout rate", 0, 0.9)
     width: int = _number(64, "values for each node", 4, 4096)
-    position_width: int = _number(4, "how many of them encode random walks", 1, 1024)
+    position_width: int = _number(4, "how many of a node's values encode random walks", 1, 1024)
     walk_steps: int = _number(16, "steps of the random-walk encoding", 1, 256)
-    projection: int = _number(16, "outputs of each head", 1, 8192)
+    projection: int = _number(16, "outputs of each projection head", 1, 8192)
     views: int = _number(2, "augmented views of each graph", 2, 32)
     parts: int = _number(2, "views come from this many stretches of a run", 1, 32)
     readout: Literal["mean", "nodes"] = option("average over the nodes, or keep each", "mean")
@@ -154,11 +154,13 @@ class OnCohort(Threads, OnDevice):
         "table of participant_id, run, path and tr, or a `bids` output folder", "TABLE"
     )
     out: Output = output("folder for summary.json and the results")
-    atlas: str | None = option("which one, if a folder holds several", None, "LABEL")
+    atlas: str | None = option("which atlas, if a folder holds results for several", None, "LABEL")
 
 
 @dataclass(frozen=True)
 class Training(OnCohort):
+    _listed_first = ("label", "method", "model", "tuned", "preset", "atlas")
+
     seed: int = _number(0, "random seed", 0, MAX_SEED)
     preset: Literal["default", "paper"] | None = option(
         "paper gives the published sizes; any setting overrides it"

@@ -32,7 +32,7 @@ class FixClassifyOptions(Threads, Seeded, LabelSettings, _InFeatFolder):
 class FixCleaning(Threads, RepetitionTime):
     motion: bool = option("remove 24 motion regressors", False, flags=["-m"])
     highpass: float | None = option(
-        "filter those and CIFTI as the volume was: 0 detrends, -1 is none (default: design.fsf's)",
+        "cutoff for regressors and CIFTI, in s: 0 detrends, -1 is none (default: design.fsf's)",
         metavar="S",
         flags=["-h"],
     )

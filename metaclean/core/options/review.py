@@ -8,6 +8,7 @@ from metaclean.core.errors import InputError
 from metaclean.core.options.declare import (
     Data,
     Folder,
+    Image,
     Output,
     Threads,
     argument,
@@ -23,7 +24,7 @@ OF_ONE_RUN = ("out", "labels", "bold", "motion")
 @dataclass(frozen=True)
 class _Showing(Threads, LabelSettings):
     labels: Data | None = option("labels to take instead of the folder's", None, "FILE")
-    bold: Data | None = option("the run that was decomposed, if the folder does not lead to it")
+    bold: Image | None = option("the run that was decomposed, if the folder does not lead to it")
     motion: Data | None = option("head motion to plot", None, "FILE")
     gradcam: Literal["doubtful", "all"] = option(
         "which components to explain when there are many", "doubtful"
@@ -42,7 +43,7 @@ class PageOptions(_Showing):
 @dataclass(frozen=True)
 class ReportOptions(PageOptions):
     out: Output | None = output(
-        "default: the run's own report, or in the folder", "PAGE.html", None
+        "the page (default: the run's own report, or in the folder)", "PAGE.html", None
     )
 
 

@@ -108,7 +108,7 @@ def _series_in(folder: Path) -> list[Path]:
 def _list_folder(folder: Path, atlas: str | None) -> Listing:
     found = _series_in(folder)
     if not found:
-        remedy = "Run `metaclean bids` with --atlas, or give a table of runs"
+        remedy = "Run `metaclean bids --atlas`, or give a table of runs"
         raise InputError(folder, f"holds no sub-*/func/*{SERIES_SUFFIX}", remedy)
     paths = _one_variant(folder, found, atlas)
     if wholes := _concatenations(paths):

@@ -53,7 +53,7 @@ def check_folders(out: Path, source: Path, root: Path, layout: str | None) -> st
         raise InputError(out, "it holds another BIDS dataset", remedy)
     earlier = description.get(_LAYOUT_FIELD, "metaclean") if description else None
     if earlier and layout and layout != earlier:
-        cause = f"it was written with --layout {earlier}"
+        cause = f"it was written with --layout={earlier}"
         raise InputError(out, cause, "Give each layout a folder of its own")
     return layout or earlier or "metaclean"
 

@@ -88,9 +88,9 @@ class BidsRun:
             cause, remedy = "the run has no preprocessed NIfTI image", "Run fMRIPrep again with "
             if self.images:
                 cause += " to decompose, only surfaces"
-                remedy += "a volume among its --output-spaces"
+                remedy += "a volume among its `--output-spaces`"
             else:
-                cause += ": fMRIPrep stopped early, or had --level minimal or resampling"
+                cause += ": fMRIPrep stopped early, or had `--level` minimal or resampling"
                 remedy += "--level full"
             raise InputError(self.root / self.folder / self.name, cause, remedy)
         return self.volumes

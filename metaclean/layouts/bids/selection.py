@@ -8,6 +8,7 @@ from pathlib import Path
 
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.options.bids import SelectionOptions
+from metaclean.core.options.declare import with_parameters
 from metaclean.core.options.denoising import words_of
 from metaclean.core.runtime import log
 from metaclean.io.names import SPACE_ENTITIES, entities
@@ -59,9 +60,16 @@ def _same(key: str, wanted: str | None, found: str | None) -> bool:
     return wanted in (_ANY, found)
 
 
+@with_parameters
 @dataclass(frozen=True)
 class Selection(SelectionOptions):
-    """Which runs to take; by default, all. ``filter_file`` is NiPreps' BIDS filter file."""
+    """Which runs ``clean_dataset`` takes; by default, all.
+
+    Examples
+    --------
+    >>> metaclean.Selection(participants=["01", "02"], tasks="rest").tasks
+    ('rest',)
+    """
 
     @cached_property
     def rules(self) -> list[Rule]:
@@ -97,7 +105,7 @@ class Selection(SelectionOptions):
             chosen += own
         if not chosen:
             remedy = "Check the labels and filters. " + (
-                "fMRIPrep writes no runs with --anat-only"
+                "fMRIPrep writes no runs with `--anat-only`"
                 if is_derivative(root)
                 else "For raw BIDS data, add --run-fmriprep"
             )

@@ -21,9 +21,23 @@ RECORD_VERSION = 1
 
 @dataclass(frozen=True)
 class Fmriprep:
-    """A change in ``options`` runs fMRIPrep again; one in ``tuning`` (cores, memory) does not.
+    """How ``clean_dataset`` runs ``fmriprep-docker`` on raw data. It needs the ``fmriprep`` extra.
 
-    ``folder`` is where it writes: by default sourcedata/fmriprep in our own output.
+    Parameters
+    ----------
+    options : list of str, optional
+        fMRIPrep's flags that decide its results. A change in these runs it again.
+    tuning : list of str, optional
+        Its other flags, such as those for cores and memory. A change in these does not.
+    folder : path, optional
+        Where it writes. By default, ``sourcedata/fmriprep`` in metaclean's output.
+    work_dir : path, optional
+        Its working folder.
+
+    Examples
+    --------
+    >>> metaclean.Fmriprep(["--fs-no-reconall"], tuning=["--nprocs", "8"]).options
+    ['--fs-no-reconall']
     """
 
     options: Sequence[str] = ()

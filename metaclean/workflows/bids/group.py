@@ -28,8 +28,27 @@ def summarise_dataset(
 ) -> "GroupResult":
     """Write the quality table and page, and the methods paragraph, over the runs in ``out``.
 
-    Runs that failed are listed. So are those in fMRIPrep's folder ``source`` that have no result.
-    A ``selection`` of only some runs gets files of its own, and leaves the study's alone.
+    Parameters
+    ----------
+    out : path
+        The output of ``clean_dataset``.
+    selection : Selection, optional
+        Only these runs. They get files of their own, and the study's are left alone.
+    source : path, optional
+        fMRIPrep's folder. Its runs that have no result are listed, as those that failed always are.
+
+    Returns
+    -------
+    GroupResult
+        ``table_file``, ``page_file``, the names of the ``outliers``, and in ``worth_labelling`` the
+        .ica folders whose labels would help ``adapt`` most.
+
+    Examples
+    --------
+    >>> _ = metaclean.example_run("fmriprep")
+    >>> result = metaclean.clean_dataset("fmriprep", "out", report=False)
+    >>> metaclean.summarise_dataset("out").page_file.name
+    'group_desc-metaclean_qc.html'
     """
     from metaclean.workflows.group_report import GROUP_STEM, write_group
 

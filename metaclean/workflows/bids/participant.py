@@ -9,6 +9,7 @@ from typing import Any
 
 from metaclean.core.errors import InputError, StrPath
 from metaclean.core.options.bids import OutputOptions
+from metaclean.core.options.declare import add_parameters, in_reading_order
 from metaclean.core.options.denoising import Settings
 from metaclean.core.runtime import log
 from metaclean.io.stamps import model_stamp
@@ -54,10 +55,36 @@ def clean_dataset(
 ) -> DatasetResult:
     """Clean the runs in fMRIPrep's folder ``source`` into the BIDS derivative ``out``.
 
-    With ``fmriprep``, ``source`` is raw BIDS data. A run that fails is listed in the result, and
-    does not stop the others. Runs that are up to date are left alone. ``outputs`` are
-    ``layout``, ``anat_derivatives``, ``find_events``, ``raw_dataset``, ``output_spaces``,
-    ``report``, ``atlases`` and ``kind``.
+    A run that fails is listed in the result, and does not stop the others. Runs that are up to date
+    are left alone.
+
+    Parameters
+    ----------
+    source : path
+        fMRIPrep's output; with ``fmriprep``, raw BIDS data.
+    out : path
+        The BIDS derivative to write.
+    selection : Selection, optional
+        Which runs to take.
+    settings : Settings, optional
+        How to clean them.
+    resources : Resources, optional
+        The cores, memory and cluster to use.
+    fmriprep : Fmriprep, optional
+        Run fMRIPrep first.
+
+    Returns
+    -------
+    DatasetResult
+        The runs' names in ``cleaned``, ``up_to_date`` and ``not_tried``; ``failed`` maps names to
+        messages.
+
+    Examples
+    --------
+    >>> _ = metaclean.example_run("fmriprep")
+    >>> result = metaclean.clean_dataset("fmriprep", "out", report=False)
+    >>> result.cleaned, result.failed
+    (['sub-01_task-motor'], {})
     """
     selection, settings, wanted = (
         selection or Selection(),
@@ -162,3 +189,6 @@ def _do_pending(jobs: list[Job], resources: Resources, result: DatasetResult) ->
             schedule(to_do, resources, done)
     result.cleaned.sort()
     result.not_tried = list(pending)
+
+
+add_parameters(clean_dataset, in_reading_order(OutputOptions))

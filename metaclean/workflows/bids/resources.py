@@ -6,20 +6,28 @@ from dataclasses import dataclass
 
 from metaclean.core.errors import InputError
 from metaclean.core.options.bids import ResourceOptions
+from metaclean.core.options.declare import with_parameters
 from metaclean.core.runtime import granted_cores, thread_ceiling
 from metaclean.io.bold import estimate_run_memory_gb, open_bold
 from metaclean.layouts.bids.job import Job
 
 
+@with_parameters
 @dataclass(frozen=True)
 class Resources(ResourceOptions):
-    """``nprocs`` bounds all threads together, and ``omp_nthreads`` those of one run."""
+    """The cores, memory and cluster that ``clean_dataset`` may use.
+
+    Examples
+    --------
+    >>> metaclean.Resources(nprocs=8, mem_gb=16).plugin
+    'MultiProc'
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "nprocs", self.nprocs or granted_cores())
         if self.sbatch_args and self.plugin != "SLURM":
-            raise InputError("--sbatch-args", "only Slurm takes these", "Add --plugin SLURM")
+            raise InputError("--sbatch-args", "only Slurm takes these", "Add --plugin=SLURM")
         if self.plugin == "SLURM" and shlex.quote(str(self.work_dir)) != str(self.work_dir):
             cause = "Nipype passes this path to sbatch through a shell, unquoted"
             raise InputError(

@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from metaclean.core.errors import InputError
+from metaclean.core.errors import InputError, naming_flags
 from metaclean.core.options.bids import OutputOptions
 from metaclean.core.options.denoising import Settings
 from metaclean.core.runtime import log
@@ -135,7 +135,8 @@ def attempt(job: Job, nthreads: int, verbose: bool = False) -> Outcome:
         try:
             bring_up_to_date(job, nthreads)
         except (InputError, OSError) as error:
-            return Outcome(job.run.name, str(error))
+            with naming_flags():  # the message is stored, and shown on the study's page
+                return Outcome(job.run.name, str(error))
         except MemoryError:
             return Outcome(job.run.name, "out of memory. Ask for more, or lower --nprocs.")
         except Exception as error:

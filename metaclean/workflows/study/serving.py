@@ -27,7 +27,17 @@ def review_server(options: ReviewOptions) -> ReviewServer:
 
 @with_options(ReviewOptions)
 def review(options: ReviewOptions) -> None:
-    """Serve a study's pages, or one run's, on this machine until interrupted."""
+    """Serve a study's pages, or one run's, on this machine until interrupted.
+
+    Returns
+    -------
+    None
+        It returns when interrupted. Corrections are saved in each .ica folder.
+
+    Examples
+    --------
+    >>> metaclean.review("out")  # doctest: +SKIP
+    """
     with review_server(options) as server, suppress(KeyboardInterrupt):
         print(f"Reviewing at {server.url}\nPress Ctrl+C to stop.", flush=True)
         # With no display, webbrowser would take over the terminal with a text browser.
