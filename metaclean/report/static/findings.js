@@ -25,7 +25,7 @@ export function describeFindings({ nComponents, nReviewed, validation, before, a
     return line("td", link, to === "noise" ? "kept → removed" : "removed → kept", `${percent(p)} signal`);
   });
   const nRemoved = changes.filter((change) => change.to === "noise").length;
-  const effect = `In ${counted(nRuns, "run")}, ${counted(nRemoved, "more component")} would be removed and ${changes.length - nRemoved} more kept. None of your labels changes.`;
+  const effect = `In ${counted(nRuns, "run")}, ${counted(nRemoved, "more component")} would be removed and ${changes.length - nRemoved} more kept. Doubtful ones may change in part. None of your labels changes.`;
   const method = `Scored on components from ${counted(nReviewed, "run")} that it did not learn from (${validation}). Those from the queue are the hardest, so both columns may be low.`;
   return [
     element(

@@ -71,7 +71,12 @@ def propose(
     with tempfile.TemporaryDirectory() as folder:
         path, labelled = Path(folder, "adapted.safetensors"), [run.ica_dir for run in reviewed]
         choice = {"model": start.model, "head": start.head, "name": name}
-        result = adapt(labelled, path, **choice, tr=t_r, nthreads=nthreads)
+        try:
+            result = adapt(labelled, path, **choice, tr=t_r, nthreads=nthreads)
+        except InputError as error:
+            if error.subject != ", ".join(map(str, labelled)):
+                raise
+            raise InputError("the reviewed runs", error.cause, error.remedy) from error
         model, content = load_model(path), path.read_bytes()
 
     others, changes = [], []
