@@ -29,6 +29,13 @@ class Verdict:
     corrected: Labels | None = None
     follows_task: np.ndarray | None = None
 
+    def __post_init__(self) -> None:
+        """What nobody looked at takes today's model's label, not the one in the person's file."""
+        if (own := self.corrected) and (model := self.predicted):
+            noise = np.where(own.seen, own.noise, model.noise)
+            unknown = np.where(own.seen, own.unknown, model.unknown)
+            object.__setattr__(self, "corrected", Labels(noise, unknown, unseen=own.unseen))
+
     @property
     def _chosen(self) -> Labels:
         if self.corrected and self.predicted:
@@ -66,21 +73,20 @@ class Verdict:
 
     @property
     def warnings(self) -> list[str]:
-        """A person's labels answer any doubt about the model."""
-        return label_warnings(self.corrected) if self.corrected else self.details["warnings"]
+        """A person's labels answer any doubt about the model, once they cover every component."""
+        if not self.corrected:
+            return self.details["warnings"]
+        found = label_warnings(self.corrected)
+        if self.predicted and not self.corrected.seen.all():
+            outdated = label_warnings(self.predicted)
+            found += [text for text in self.details["warnings"] if text not in outdated]
+        return found
 
     @property
     def p_signal(self) -> np.ndarray:
         """NaN without a model's opinion."""
         labels = self.labels
         return np.full(len(labels), np.nan) if labels.p_signal is None else labels.p_signal
-
-    def __post_init__(self) -> None:
-        """What nobody looked at takes today's model's label, not the one in the person's file."""
-        if (own := self.corrected) and (model := self.predicted):
-            noise = np.where(own.seen, own.noise, model.noise)
-            unknown = np.where(own.seen, own.unknown, model.unknown)
-            object.__setattr__(self, "corrected", Labels(noise, unknown, unseen=own.unseen))
 
     @property
     def is_doubtful(self) -> np.ndarray:

@@ -61,8 +61,10 @@ def result_warnings(record: Mapping[str, Any]) -> list[str]:
         left := record.get("degrees_of_freedom", {}).get("left", FEW_DEGREES_OF_FREEDOM)
     ) < FEW_DEGREES_OF_FREEDOM:
         found.append(f"only {left} degrees of freedom are left: correlations will be unreliable")
-    n_doubtful, count = len(record.get("doubtful_components", ())), record.get("components", 0)
-    if not record.get("reviewed") and n_doubtful > HIGH_DOUBTFUL_SHARE * count:
+    count = record.get("components", 0)
+    seen = record.get("reviewed_labels") or [record.get("reviewed")] * count
+    n_doubtful = sum(not seen[number - 1] for number in record.get("doubtful_components", ()))
+    if n_doubtful > HIGH_DOUBTFUL_SHARE * count:
         found.append(f"the model doubts {n_doubtful} of the {count} components: review them")
     if (
         detection := record.get("comparison", {}).get("metaclean", {}).get("detection", 1)

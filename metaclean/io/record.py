@@ -52,6 +52,12 @@ class Record:
         return Labels(noise, np.zeros_like(noise))
 
     @property
+    def kept_for_task(self) -> list[int]:
+        """The components, from 1, that follow the task and were kept whatever the model said."""
+        followers = self.content.get("task", {}).get("components", ())
+        return [own["component"] for own in followers if own["kept"]]
+
+    @property
     def ica_dir(self) -> Path | None:
         return self.find("ica")
 

@@ -49,12 +49,6 @@ class RunReport:
     title: str | None = None
 
     @property
-    def seen(self) -> np.ndarray:
-        """The components that a person has looked at."""
-        corrected = self.labelled.corrected
-        return corrected.seen if corrected else np.zeros(len(self.labelled.labels), bool)
-
-    @property
     def unchecked(self) -> list[str]:
         """What could not be judged, so that no warning does not mean that all is well."""
         gaps = {
@@ -71,7 +65,7 @@ class RunReport:
             "quality": self.quality,
             "components": len(labelled.labels),
             "doubtful_components": np.flatnonzero(labelled.is_doubtful),
-            "reviewed": labelled.is_personal.any(),
+            "reviewed_labels": labelled.is_personal.tolist(),
         }
         if cleaning:
             known |= {

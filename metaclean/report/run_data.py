@@ -89,9 +89,13 @@ def _opinions(report: RunReport) -> list[dict[str, Any]]:
     if shares is unknown and report.comparison:
         fitted, (before, _) = report.comparison.fitted, report.comparison.series
         shares = variance_shares(labelled.decomposition.mixing[fitted], before[fitted]).tolist()
+    follows = labelled.follows_task
+    follows = np.zeros(len(shares), bool) if follows is None else follows
     columns: dict[str, Any] = {
         "number": range(1, len(shares) + 1),
-        "predicted": labelled.predicted.words,
+        # What happens unless a person says otherwise, and so what agreeing confirms.
+        "predicted": np.where(follows, "signal", labelled.predicted.words).tolist(),
+        "followsTask": follows.tolist(),
         "p": labelled.p_signal.tolist(),
         "doubt": doubt(labelled.p_signal).tolist(),
         "isDoubtful": labelled.is_doubtful.tolist(),

@@ -102,9 +102,7 @@ class IcaFolder:
         content = record.content if record else {}
         notes: list[str] = []
         labelled = self._with_saved_labels(notes)
-        kept = [
-            own["component"] for own in content.get("task", {}).get("components", ()) if own["kept"]
-        ]
+        kept = record.kept_for_task if record else []
         labelled = replace(
             labelled, follows_task=np.isin(np.arange(len(self.decomposition)) + 1, kept)
         )

@@ -23,7 +23,6 @@ from metaclean.layouts.bids.discovery import find_root, find_runs
 from metaclean.layouts.study import RunPlace, find_places, is_one_run
 from metaclean.report.group import RunSummary, State, summarise_run
 
-_WATCHED_INPUTS = ("source", "mask", "motion", "confounds_file")
 # What a JSON file that parses, but is not what we wrote, can raise.
 _DAMAGE = (KeyError, TypeError, ValueError, IndexError, AttributeError, ZeroDivisionError)
 
@@ -175,9 +174,8 @@ def _why_stale(record: Record, checksum: str) -> str:
     if _may_differ(cleaned, content, written) and image_checksum(cleaned) != content["checksum"]:
         return "its cleaned image has been replaced"
     stamps = content.get("signature", {}).get("inputs", {})
-    for name in _WATCHED_INPUTS:
-        reference = content["inputs"].get(name, {})
-        if not (path := _find(reference, record)):
+    for name, reference in content["inputs"].items():
+        if name in ("ica", "model") or not (path := _find(reference, record)):
             continue
         if "checksum" not in reference:  # a version 1 record: only bids stamped its inputs
             stamp = stamps.get(path.name, "@")

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 import metaclean
+from metaclean.classify.labelling import Verdict
+from metaclean.clean.cautions import result_warnings
 from metaclean.cli import main
 from metaclean.core.structures import Labels
 from metaclean.io import names
@@ -19,7 +21,15 @@ from metaclean.io.melodic import read_mixing
 from metaclean.io.tables import read_table
 from metaclean.report.run_page import run_title
 from tests.bids.trees import MNI, T1W, add_run
-from tests.report.samples import SETTINGS, mark, page_data, write_melodic
+from tests.report.samples import (
+    SETTINGS,
+    ask,
+    edit_record,
+    mark,
+    page_data,
+    set_probabilities,
+    write_melodic,
+)
 
 
 def test_recorded_tsnr_is_that_of_the_written_files(first_run):
@@ -159,3 +169,24 @@ def test_a_partial_file_leaves_earlier_decisions_standing(files):
     later = Labels(np.zeros(6, bool), np.zeros(6, bool), unseen=np.arange(6) != 1)
     record = metaclean.apply_corrections(files.ica_dir, later)
     assert record["reviewed_labels"] == ["noise", "signal", None, None, None, None]
+
+
+def test_one_label_does_not_answer_the_doubts_about_the_rest():
+    model = Labels.from_probabilities(np.array([0.2, 0.4, 0.6, 0.8]), 30)
+    details = {"warnings": ["unlike the training data"]}
+    record = {"components": 4, "doubtful_components": [1, 2, 3, 4], "reviewed": True}
+    for unseen, n_warnings in ((np.arange(4) > 0, 1), (np.zeros(4, bool), 0)):
+        verdict = Verdict(model, details, replace(model, unseen=unseen))
+        assert len(verdict.warnings) == n_warnings
+        marks = verdict.corrected.marks
+        assert len(result_warnings(record | {"reviewed_labels": marks})) == n_warnings
+
+
+def test_agreeing_never_removes_a_component_that_was_kept_for_the_task(files, serve):
+    set_probabilities(files.ica_dir, [0.2, 0.2, 1, 1, 1, 1])
+    follower = {"component": 1, "kept": True, "condition": "a", "explained": 0.5, "p": 1e-4}
+    edit_record(files.record_file, task={"components": [follower]})
+    components = page_data(metaclean.write_report(files.ica_dir))["components"]
+    assert [own["predicted"] for own in components[:2]] == ["signal", "noise"]
+    items = page_data(ask(serve(files.folder), "queue")[1])["items"]
+    assert {own["number"]: own["predicted"] for own in items} == {1: "signal", 2: "noise"}

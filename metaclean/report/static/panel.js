@@ -39,10 +39,22 @@ function toggleVoxel(isOn = !showsVoxel()) {
   fetchVoxel();
 }
 
-function showOpinion({ title, p, votes = [], predicted, variance, removed = null, joltR, mapCam, threshold, scan }) {
+function showOpinion({
+  title,
+  p,
+  votes = [],
+  predicted,
+  followsTask,
+  variance,
+  removed = null,
+  joltR,
+  mapCam,
+  threshold,
+  scan,
+}) {
   byId("title").textContent = title;
   byId("traits").textContent = [
-    `The model says ${predicted}`,
+    followsTask ? "Kept, as it follows the task" : `The model says ${predicted}`,
     variance !== null && `${percent(variance, 1)} of the variance`,
     removed !== null && `${percent(removed)} of it was removed`,
     joltR !== null && `r = ${signed(joltR, 2)} with ${scan.fd ? "head motion" : "DVARS"}`,

@@ -141,5 +141,7 @@ def _changes(run: StudyRun, model: Any, threshold: float | None) -> list[dict[st
         for number, (word, p, mark) in enumerate(
             zip(labels.words, labels.p_signal.tolist(), run.marks, strict=True), start=1
         )
-        if not mark and (word == "noise") != (number in content["noise_components"])
+        if not mark
+        and number not in run.record.kept_for_task
+        and (word == "noise") != (number in content["noise_components"])
     ]

@@ -34,16 +34,20 @@ def build_queue(runs: Sequence[StudyRun]) -> dict[str, Any]:
             continue
         assert predicted.p_signal is not None
         shares, words, key = _variance_shares(run), predicted.words, run.key
+        doubts = doubt(predicted.p_signal).tolist()
+        protected = run.record.kept_for_task if run.record else []
         for index, p in enumerate(predicted.p_signal.tolist()):
-            if run.marks[index] or (own := float(doubt(np.array(p)))) < _LEAST_DOUBT:
+            if run.marks[index] or doubts[index] < _LEAST_DOUBT:
                 continue
+            follows_task = index + 1 in protected
             share = None if shares is None else float(shares[index])
-            weight = own * (1 / len(words) if share is None else share)
+            weight = doubts[index] * (1 / len(words) if share is None else share)
             total += weight
             items.append({
                 "run": key, "name": run.summary.name, "checksum": details["decomposition"],
                 "threshold": details["threshold"] / 100, "number": index + 1, "p": p,
-                "predicted": words[index], "variance": share, "weight": weight,
+                "predicted": "signal" if follows_task else words[index],
+                "followsTask": follows_task, "variance": share, "weight": weight,
             })  # fmt: skip
     items.sort(key=lambda item: -item["weight"])
     return {"items": items[:QUEUE_LENGTH], "totalWeight": total, "leftOut": left_out}

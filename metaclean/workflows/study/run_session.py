@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from metaclean.core.errors import InputError
 from metaclean.core.options.denoising import ThresholdChoice
 from metaclean.core.options.review import PageOptions
@@ -18,11 +20,10 @@ from metaclean.io.corrections import check_changes, save_changes
 from metaclean.io.drafts import read_draft, write_draft
 from metaclean.io.labels import read_labels
 from metaclean.io.melodic import read_mixing
+from metaclean.io.record import find_folder_record
 from metaclean.layouts.study import RunPlace
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from metaclean.workflows.ica_folder import IcaFolder
 
 Request = dict[str, Any]
@@ -119,6 +120,10 @@ class RunSession:
         else:
             with self._images, limit_threads(self.options.nthreads):
                 predicted = self.folder.report().labelled.predicted
+        if record := find_folder_record(self.path, mixing_checksum(mixing)):
+            # FSL's tools take the unseen rows as they stand, and must keep these too.
+            is_kept = np.isin(np.arange(len(predicted)) + 1, record.kept_for_task)
+            predicted = replace(predicted, noise=predicted.noise & ~is_kept)
         keep = bool(request.get("keepPrevious"))
         with self._labels:
             marks = save_changes(self.path, request.get("changes"), predicted, mixing, keep)  # type: ignore[arg-type]
@@ -141,7 +146,7 @@ class RunSession:
                 reviewing.clean_again(self.path, options.nthreads, choice)
         return {}
 
-    def _mixing(self, request: Request) -> "np.ndarray":
+    def _mixing(self, request: Request) -> np.ndarray:
         mixing = read_mixing(self.path)
         self._require(request, mixing_checksum(mixing))
         return mixing
