@@ -60,7 +60,7 @@ def serve(tmp_path_factory, monkeypatch):
         server.stop()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browsers(tmp_path_factory):
     """Each is started when it is first asked for, by name."""
     started = {}

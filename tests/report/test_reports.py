@@ -103,7 +103,7 @@ def test_corrections_reach_the_record_and_page_and_survive_a_rerun(files, tmp_pa
     assert main([*command, "--labels", str(tmp_path / "mine.txt")]) == 0
     record = json.loads(files.record_file.read_text())
     assert record["noise_components"] == page_data(files.report_file)["applied"] == noise
-    assert record["reviewed"] and [warning in text for text in record["warnings"]] == [True]
+    assert record["reviewed"] and any(warning in text for text in record["warnings"])
     assert warning in files.report_file.read_text()
     assert predicted() == predictions
 

@@ -73,14 +73,14 @@ def test_adapting_does_what_it_showed_and_keeps_a_person_s_labels(page, study, s
     page.goto(serve(tmp_path / "out").url)
     page.click("#adapt")
     page.wait_for_selector("#job-body:has-text('no component has been reviewed')")
-    page.click("#job-close")
     for files in study[:2]:  # a site that holds the opposite of the model
         p_signal = read_table(files.ica_dir / names.COMPONENTS, ["p_signal"]).numbers("p_signal")
         order = (np.argsort(p_signal) + 1).tolist()
         mark(files.ica_dir, dict.fromkeys(order[:2], "signal") | dict.fromkeys(order[4:], "noise"))
     before = records()
     given = [(files.ica_dir / names.CORRECTIONS).read_bytes() for files in study[:2]]
-    page.reload()
+    page.click("#job-close")
+    page.wait_for_selector(".state .saved")
     page.click("#adapt")
     page.wait_for_selector("#job-accept")
     assert "of your 8 labels" in page.inner_text("#job-body")
