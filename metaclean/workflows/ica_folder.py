@@ -151,7 +151,8 @@ class IcaFolder:
 
     @cached_property
     def _fitted(self) -> np.ndarray:
-        return self.decomposition.mixing.any(axis=1)  # dummy scans and odd volumes are zeros
+        # Dummy scans and odd volumes are zeros.
+        return np.count_nonzero(self.decomposition.mixing, axis=1) > 0
 
     @cached_property
     def _before(self) -> np.ndarray | None:

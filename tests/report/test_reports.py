@@ -11,15 +11,19 @@ import numpy as np
 import pytest
 
 import metaclean
+from metaclean.classify import SHIPPED_MODEL
 from metaclean.classify.labelling import Verdict
 from metaclean.clean.cautions import result_warnings
 from metaclean.cli import main
+from metaclean.core.options.denoising import ThresholdChoice
 from metaclean.core.structures import Labels
 from metaclean.io import names
 from metaclean.io.labels import read_labels
 from metaclean.io.melodic import read_mixing
 from metaclean.io.tables import read_table
 from metaclean.report.run_page import run_title
+from metaclean.workflows.reviewing import clean_again
+from metaclean.workflows.run_states import read_study
 from tests.bids.trees import MNI, T1W, add_run
 from tests.report.samples import (
     SETTINGS,
@@ -136,6 +140,24 @@ def test_corrections_reach_every_space_of_a_bids_run_and_its_group(tmp_path):
     assert main([*command, "group"]) == 0
     table = read_table(tmp_path / "out" / "group_desc-metaclean_qc.tsv", ["outlier_in"])
     assert table.text("corrected_components") == ["1"]
+
+    model = shutil.copy(SHIPPED_MODEL, tmp_path / "site.safetensors")
+    clean_again(ica_dir, 1, ThresholdChoice(model=model))
+    [run] = read_study([tmp_path / "out"])
+    assert (run.summary.state, run.record.require("model")) == ("applied", model)
+
+
+def test_another_threshold_reaches_the_unseen_components_of_a_feat_folder(first_run, tmp_path):
+    feat = tmp_path / "rest.feat"
+    feat.mkdir()
+    shutil.copy(first_run.record["source"], feat / "filtered_func_data.nii.gz")
+    metaclean.decompose(feat / "filtered_func_data.nii.gz", ica := feat / names.FEAT_ICA, dim=6)
+    metaclean.label(ica, threshold=100)
+    mark(ica, {1: "noise", 2: "signal"})
+    metaclean.fix_apply(ica / names.CORRECTIONS, feat)
+    clean_again(ica, 1, ThresholdChoice(threshold=0))
+    [run] = read_study([tmp_path])
+    assert (run.summary.state, run.record.content["noise_components"]) == ("applied", [1])
 
 
 @pytest.mark.parametrize(

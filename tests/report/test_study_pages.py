@@ -84,6 +84,7 @@ def test_adapting_does_what_it_showed_and_keeps_a_person_s_labels(page, study, s
     page.click("#adapt")
     page.wait_for_selector("#job-accept")
     assert "of your 8 labels" in page.inner_text("#job-body")
+    scores = page.text_content("#scores")
     shown = set(page.locator("#changes a").all_text_contents())
     assert records() == before and not list(tmp_path.rglob("*.safetensors"))
 
@@ -98,6 +99,12 @@ def test_adapting_does_what_it_showed_and_keeps_a_person_s_labels(page, study, s
         changed |= {f"{files.folder.name}/rest, IC {number}" for number in flipped}
     assert changed == shown != set()
     assert [(files.ica_dir / names.CORRECTIONS).read_bytes() for files in study[:2]] == given
+
+    # The adapted model has learned these labels, so it is not the one that is scored next time.
+    page.click("#job-close")
+    page.wait_for_selector(".state .applied")
+    page.click("#adapt")
+    assert page.text_content("#scores") == scores
 
 
 def test_the_group_file_sorts_finds_failures_and_keeps_its_view(page, study, tmp_path):

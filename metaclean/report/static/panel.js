@@ -46,7 +46,7 @@ function showOpinion({
   predicted,
   followsTask,
   variance,
-  removed = null,
+  removed,
   joltR,
   mapCam,
   threshold,
@@ -56,7 +56,7 @@ function showOpinion({
   byId("traits").textContent = [
     followsTask ? "Kept, as it follows the task" : `The model says ${predicted}`,
     variance !== null && `${percent(variance, 1)} of the variance`,
-    removed !== null && `${percent(removed)} of it was removed`,
+    removed > 0 && removed < 1 && `removed in part (${percent(removed)})`,
     joltR !== null && `r = ${signed(joltR, 2)} with ${scan.fd ? "head motion" : "DVARS"}`,
   ]
     .filter(Boolean)
