@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 import metaclean
-from metaclean.classify import SHIPPED_MODEL
 from metaclean.classify.labelling import Verdict
 from metaclean.clean.cautions import result_warnings
 from metaclean.cli import main
 from metaclean.core.options.denoising import ThresholdChoice
 from metaclean.core.structures import Labels
 from metaclean.io import names
+from metaclean.io.classifier import load_model, save_model
 from metaclean.io.labels import read_labels
 from metaclean.io.melodic import read_mixing
 from metaclean.io.tables import read_table
@@ -141,7 +141,8 @@ def test_corrections_reach_every_space_of_a_bids_run_and_its_group(tmp_path):
     table = read_table(tmp_path / "out" / "group_desc-metaclean_qc.tsv", ["outlier_in"])
     assert table.text("corrected_components") == ["1"]
 
-    model = shutil.copy(SHIPPED_MODEL, tmp_path / "site.safetensors")
+    model, shipped = tmp_path / "site.safetensors", load_model(None)
+    save_model(model, replace(shipped, details=shipped.details | {"adapted_from": "shipped"}))
     clean_again(ica_dir, 1, ThresholdChoice(model=model))
     [run] = read_study([tmp_path / "out"])
     assert (run.summary.state, run.record.require("model")) == ("applied", model)
