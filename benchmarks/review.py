@@ -43,22 +43,25 @@ def measure(out: Path) -> None:
     environment = os.environ | {"XDG_STATE_HOME": str(out.with_name("state"))}
     with sync_playwright() as playwright:
         page = launch(playwright, "chromium").new_page(viewport={"width": 1366, "height": 720})
-        start = time.perf_counter()
+        browser = page.context.new_cdp_session(page)
+        browser.send("Performance.enable", {"timeDomain": "threadTicks"})
+        start, used = time.perf_counter(), 0.0
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, text=True, env=environment
         ) as server:
             try:
                 url = server.stdout.readline().split()[-1]
-                for name, ready in (
-                    ("", "tbody th"),
-                    ("", "tbody th"),
-                    ("queue", "#tally:not(:empty)"),
-                ):
+                for name in ("", "", "queue"):
                     page.goto(url + name)
-                    page.wait_for_selector(ready)
-                    seconds, cpu = time.perf_counter() - start, cpu_seconds(server.pid)
-                    print(f"{name or 'table'}: {seconds:.2f} s (server's CPU so far {cpu:.2f} s)")
-                    start = time.perf_counter()
+                    seconds, own = time.perf_counter() - start, cpu_seconds(server.pid) - used
+                    metrics = browser.send("Performance.getMetrics")["metrics"]
+                    drawing = next(one["value"] for one in metrics if one["name"] == "TaskDuration")
+                    print(
+                        f"{name or 'table'}: {seconds:.2f} s; "
+                        f"CPU {own:.2f} s in the server and {drawing:.2f} s in the page"
+                    )
+                    page.goto("about:blank")
+                    start, used = time.perf_counter(), used + own
             finally:
                 server.terminate()
 
