@@ -21,9 +21,9 @@ def median_match(first: np.ndarray, second: np.ndarray) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", default=Path("../shared/data"))
-    parser.add_argument("--seeds", type=int, default=9, help="random starts beside the default")
+    parser.add_argument("--seeds", type=int, default=3, help="seeds beside the default")
     options = parser.parse_args()
-    print("| Run | MELODIC's order | Ours | Default start | Random starts: lowest, median |")
+    print("| Run | MELODIC's order | Ours | Seed 0 | Other seeds: lowest, median |")
     print("|---|---|---|---|---|")
     for folder in sorted(options.data.glob("runs/*/plain.ica")):
         run, theirs = load_run(folder.with_name("bold.nii.gz")).run, read_mixing(folder)

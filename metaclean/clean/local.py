@@ -25,7 +25,7 @@ class _Prior(NamedTuple):
 
 
 # Activations lie mostly at the middle scale, so it asks for the most evidence.
-_PRIORS = [_Prior(1.5, 0.6), _Prior(5, 0.3), _Prior(0.7, 0.4)]
+_PRIORS = [_Prior(1.5, 0.6), _Prior(5, 0.3), _Prior(0.7, 1)]
 _PRIOR_WITHOUT_NEIGHBOURS = _Prior(1, 0.2)
 _TASK_BAR = 5  # the z² from which a task's effect is set aside
 _OWN_SHARE = 0.3  # of the evidence at a point; the rest is its neighbours'

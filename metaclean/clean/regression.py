@@ -11,6 +11,7 @@ from metaclean.core.errors import InputError
 from metaclean.core.parallel import for_voxels
 
 MODES = ("soft", "aggressive")
+_BATCH_VALUES = 2**23
 
 Block = tuple[slice, np.ndarray]
 
@@ -171,11 +172,12 @@ class Regression:
         moments[1] += np.einsum("ij,ij->j", rows, rows)
 
 
-def _batched(blocks: Iterable[Block], n_rows: int = 48) -> Iterator[Block]:
-    """Regroup blocks into about ``n_rows`` volumes: enough for BLAS, little enough for memory."""
+def _batched(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Regroup blocks into about 48 volumes, or fewer of a large grid: enough for BLAS."""
     pending: list[np.ndarray] = []
     start = stop = 0
     for _, block in blocks:
+        n_rows = min(48, _BATCH_VALUES // max(1, block.shape[1]) + 4)
         for first in range(0, len(block), n_rows):
             pending.append(block[first : first + n_rows])
             stop += len(pending[-1])

@@ -16,6 +16,7 @@ from metaclean.core.errors import InputError
 from metaclean.core.masking import brain_mask, covers_air, has_anatomy, is_demeaned
 from metaclean.core.runtime import log, memory_limit_bytes
 from metaclean.core.structures import Mask, OddVolumes, Run
+from metaclean.ica.pica import DEFAULT_MAX_COMPONENTS
 from metaclean.io.confounds import count_non_steady, find_confounds, read_confounds
 from metaclean.io.images import ImageFile, image_path, open_image, read_mask
 from metaclean.io.timing import require_tr
@@ -25,8 +26,7 @@ MIN_VOXELS = 100
 _MASKING_VOLUMES = 10
 _MIN_BRAIN_BRIGHTNESS = 0.5
 _MAX_STRAY_SHARE = 0.02
-_BRAIN_SHARE = 0.5  # of the field of view; more than a mask holds in any usual space
-_HEADROOM_GB = 0.5  # a scheduler kills at the limit
+_LIBRARIES_GB = 0.53
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +140,8 @@ def _read_unmasked(bold: ImageFile, preview: np.ndarray) -> tuple[np.ndarray, Ma
     A stripped run often has a few dark voxels that are 0 at first. They join the mask, which
     saves reading the whole file twice more to clean them.
     """
-    mask = brain_mask(np.nan_to_num(preview, posinf=0, neginf=0), bold.grid)
-    _require_memory(bold, mask)
+    mask, has_outside = _automatic_mask(bold, preview)
+    _require_memory(bold, mask, has_outside)
     outside = (np.isfinite(preview) & ~mask.volume).ravel(order="F")
     series = np.empty((bold.n_volumes, len(mask)), np.float32)
     strays: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(bold.n_volumes, np.float32))
@@ -156,11 +156,22 @@ def _read_unmasked(bold: ImageFile, preview: np.ndarray) -> tuple[np.ndarray, Ma
     if is_complete and strays:
         voxels = sorted(strays)
         columns = np.column_stack([strays[voxel] for voxel in voxels])
-        series = np.insert(series, np.searchsorted(mask.index, voxels), columns, axis=1)
+        series = _inserted(series, np.searchsorted(mask.index, voxels), columns)
         volume = mask.volume.copy()
         volume[np.unravel_index(voxels, volume.shape, order="F")] = True
         mask = Mask(bold.grid, volume)
     return series, mask, is_complete
+
+
+def _inserted(series: np.ndarray, places: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """``np.insert`` without a second copy of the run: the rows spread out, from the last."""
+    n_volumes, before = series.shape
+    series.resize((n_volumes, before + len(places)), refcheck=False)
+    for row in reversed(range(n_volumes)):
+        series[row] = np.insert(
+            series.ravel()[row * before : (row + 1) * before], places, columns[row]
+        )
+    return series
 
 
 def read_brain_mask(source: Any, bold: ImageFile) -> Mask:
@@ -175,29 +186,32 @@ def read_brain_mask(source: Any, bold: ImageFile) -> Mask:
 
 
 def _first_volumes_mean(bold: ImageFile, skip: int) -> np.ndarray:
+    """Of each voxel's finite values: a few damaged volumes must not cut into the mask."""
     volumes = itertools.chain.from_iterable(block for _, block in bold.blocks())
+    sums, counts = np.zeros((2, math.prod(bold.grid.shape)), np.float32)
     with np.errstate(invalid="ignore", over="ignore"):
-        first = np.array(list(itertools.islice(volumes, skip, skip + _MASKING_VOLUMES)))
-        mean = first.mean(axis=0)
-        gaps = first[:, ~np.isfinite(mean)]  # a few damaged volumes must not cut into the mask
-        mean[~np.isfinite(mean)] = gaps.sum(axis=0, where=np.isfinite(gaps)) / np.isfinite(
-            gaps
-        ).sum(axis=0)
-    return mean.reshape(bold.grid.shape, order="F")
+        for volume in itertools.islice(volumes, skip, skip + _MASKING_VOLUMES):
+            np.add(sums, volume, out=sums, where=(is_finite := np.isfinite(volume)))
+            counts += is_finite
+        return (sums / counts).reshape(bold.grid.shape, order="F")
 
 
-def estimate_memory_gb(n_volumes: int, n_voxels: int) -> float:
-    """A run's peak memory: the libraries, the masked series, the maps and the covariance."""
-    return 0.7 + 4e-9 * (n_voxels * (n_volumes + 3 * min(n_volumes / 2, 200)) + 12 * n_volumes**2)
+def _automatic_mask(bold: ImageFile, preview: np.ndarray) -> tuple[Mask, bool]:
+    """The brain, and whether there is more to clean outside it."""
+    finite = np.nan_to_num(preview, posinf=0, neginf=0)
+    mask = brain_mask(finite, bold.grid)
+    return mask, np.count_nonzero(finite[~mask.volume]) > _MAX_STRAY_SHARE * len(mask)
 
 
-def estimate_run_memory_gb(bold: Any) -> float:
+def estimate_run_memory_gb(bold: Any, mask: Any = None) -> float:
     """Estimate the memory to ask a scheduler for, to decompose, label and clean a run.
 
     Parameters
     ----------
     bold : path or image
-        The run. Only its header is read.
+        The run. At most its first ten volumes are read.
+    mask : path or image, optional
+        The mask that it will be cleaned with.
 
     Returns
     -------
@@ -211,12 +225,22 @@ def estimate_run_memory_gb(bold: Any) -> float:
     True
     """
     file = open_bold(bold)
-    n_voxels = round(_BRAIN_SHARE * math.prod(file.grid.shape))
-    return estimate_memory_gb(file.n_volumes, n_voxels) + _HEADROOM_GB
+    if mask is not None:
+        return _memory_gb(file, read_mask(mask, file), False)
+    return _memory_gb(file, *_automatic_mask(file, _first_volumes_mean(file, 0)))
 
 
-def _require_memory(bold: ImageFile, mask: Mask) -> None:
-    needed = estimate_memory_gb(bold.n_volumes, len(mask))
+def _memory_gb(bold: ImageFile, mask: Mask, has_outside: bool) -> float:
+    """The libraries, the masked run, a few sets of maps, the covariance, and the grid's buffers."""
+    n_volumes, n_grid = bold.n_volumes, math.prod(bold.grid.shape)
+    n_components = min(n_volumes / 2, DEFAULT_MAX_COMPONENTS)
+    values = len(mask) * (n_volumes + 3.5 * n_components + 100) + 12 * n_volumes**2 + 20 * n_grid
+    values += has_outside * n_grid * (0.6 * n_components + 30)
+    return _LIBRARIES_GB + 4e-9 * values
+
+
+def _require_memory(bold: ImageFile, mask: Mask, has_outside: bool = False) -> None:
+    needed = _memory_gb(bold, mask, has_outside)
     log.info("Reading %d volumes of %d voxels (about %.1f GB)", bold.n_volumes, len(mask), needed)
     if needed > (limit := memory_limit_bytes() / 1e9):
         cause = f"needs about {needed:.1f} GB of memory, and there are {limit:.1f} GB"

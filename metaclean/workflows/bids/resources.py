@@ -59,10 +59,12 @@ class Resources(ResourceOptions):
 
 def memory_needed_gb(job: Job) -> float:
     try:
-        volumes = [image.path for image in job.images if image.is_volume]
+        volumes = [(image.path, image.mask) for image in job.images if image.is_volume]
         # A surface run is held whole, as it was read and as it will be written.
         surfaces = [image.path.stat().st_size for image in job.images if not image.is_volume]
-        needed = max(map(estimate_run_memory_gb, volumes)) + 4e-9 * max(surfaces, default=0)
+        needed = max(estimate_run_memory_gb(*own) for own in volumes)
+        needed += 2e-9 * math.prod(open_bold(volumes[0][0]).image.shape) * (len(volumes) > 1)
+        needed += 4e-9 * max(surfaces, default=0)
         if job.as_fmriprep:  # the cleaned brain, at most half of the grid, is read for confounds
             needed += 2e-9 * math.prod(open_bold(job.measured[0].path).image.shape)
         return needed
