@@ -13,21 +13,26 @@ AMPLITUDE = 25.0  # at the peak, on a mean of about 1000
 _SD_MM, _BLOCK_S, _CYCLE_S = 8, 14, 28
 _DUMMY_GAINS = (1.12, 1.06, 1.03)
 _REGIONS_PER_SIDE = 10
+_MOTION_SD = np.repeat([0.05, 0.001], 3)
 
 
 @dataclass(frozen=True, eq=False)
 class TaskSimulation:
-    """``events`` are onset, duration and condition. ``regions`` has each voxel's code, from 1."""
+    """``events`` are onset, duration and condition. ``regions`` has each voxel's code, from 1.
+
+    ``motion`` is three translations in mm, then three rotations in radians.
+    """
 
     run: Run
     events: list[tuple[int, int, str]]
     regions: np.ndarray
     names: list[str]
+    motion: np.ndarray
 
 
 def simulate_task_run(seed: int = 0) -> TaskSimulation:
     rest = simulate_run(seed, n_volumes=120, voxel_mm=5, n_networks=6, n_artefacts=8)
-    run = rest.run
+    run, rng = rest.run, np.random.default_rng(seed)
     run.series[:] += rest.part(signal=True)  # twice as strong, to be found in so short a run
     n_volumes, grid = len(run.series), run.mask.grid
     indices = np.column_stack(np.unravel_index(run.mask.index, grid.shape, order="F"))
@@ -43,8 +48,13 @@ def simulate_task_run(seed: int = 0) -> TaskSimulation:
 
     # Each voxel joins the nearest of some random centres, which both hemispheres share.
     mirrored = np.column_stack([abs(places[:, 0]), places[:, 1:]])
-    centres = np.random.default_rng(seed).choice(mirrored, _REGIONS_PER_SIDE, replace=False)
+    centres = rng.choice(mirrored, _REGIONS_PER_SIDE, replace=False)
     nearest = ((mirrored[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
     regions = 1 + nearest + _REGIONS_PER_SIDE * (places[:, 0] > 0)
     names = [f"{side}{n + 1:02}" for side in "LR" for n in range(_REGIONS_PER_SIDE)]
-    return TaskSimulation(replace(run, dummy_scans=len(_DUMMY_GAINS)), events, regions, names)
+
+    moves = np.outer(rest.courses[:, rest.kinds.index("motion")], rng.normal(size=6))
+    motion = _MOTION_SD * (moves + 0.2 * rng.normal(size=moves.shape))
+    return TaskSimulation(
+        replace(run, dummy_scans=len(_DUMMY_GAINS)), events, regions, names, motion
+    )

@@ -17,6 +17,7 @@ from metaclean.simulate.task import simulate_task_run
 from metaclean.workflows.demo import write_simulated
 
 _NAME, _DESCRIPTION = "metaclean's simulated example", "dataset_description.json"
+_MOTION = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
 _RUN = "sub-01/func/sub-01_task-motor"
 
 
@@ -70,8 +71,8 @@ def example_run(options: ExampleOptions) -> ExampleFiles:
         marks = np.eye(len(run.series), run.dummy_scans)
         write_table(
             staging / f"{_RUN}_desc-confounds_timeseries.tsv",
-            ["global_signal", *(f"non_steady_state_outlier{n:02}" for n in range(run.dummy_scans))],
-            np.column_stack([run.series.mean(axis=1), marks]).tolist(),
+            [*_MOTION, *(f"non_steady_state_outlier{n:02}" for n in range(run.dummy_scans))],
+            np.column_stack([simulated.motion, marks]).tolist(),
         )
         about = {"Name": _NAME, "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
         made_by = [{"Name": "simulation", "Version": __version__}]
