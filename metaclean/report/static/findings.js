@@ -7,10 +7,10 @@ const SCORES = { acc: "Agrees with you", sen: "Keeps your signal", spec: "Remove
 
 const line = (tag, ...cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
 
-export function describeFindings({ nComponents, nReviewed, validation, before, after, changes, nRuns, isWorse }) {
+export function describeFindings({ nComponents, nReviewed, validation, before, after, changes, nRuns }) {
   const gain = Math.round(nComponents * (after.acc - before.acc));
   const finding = gain
-    ? `It gets ${Math.abs(gain)} ${gain > 0 ? "more" : "fewer"} of your ${nComponents} labels right than before.`
+    ? `It gets ${gain} more of your ${nComponents} labels right than before.`
     : `It gets as many of your ${nComponents} labels right as before.`;
   const isBetter = gain > 0 && !(after.sen < before.sen);
   const scores = Object.entries(SCORES).map(([name, title]) =>
@@ -35,7 +35,7 @@ export function describeFindings({ nComponents, nReviewed, validation, before, a
     ),
     element("table", { id: "scores" }, line("th", "Held out", "Before", "Adapted"), ...scores),
     element("p", { className: "note" }, method),
-    element("p", {}, isWorse ? "It is therefore not offered. Review more components, and try again." : effect),
+    element("p", {}, effect),
     rows.length && element("div", { className: "changes" }, element("table", { id: "changes" }, ...rows)),
   ];
 }

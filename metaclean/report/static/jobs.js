@@ -24,7 +24,7 @@ function outcomeOf({ kind, error, result, isStopped }) {
 
 function showJob(job) {
   const { kind, isRunning, step, done, total, failures, result } = job;
-  const isProposal = kind === "adapt" && result && !job.isStopped && !result.isWorse;
+  const isProposal = kind === "adapt" && result && !job.isStopped;
   const progress = element("progress", total ? { max: total, value: done } : {});
   const body = isRunning
     ? [element("p", {}, `${step}${total ? ` (${done + 1} of ${total})` : ""}…`), progress]

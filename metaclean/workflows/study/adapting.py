@@ -80,8 +80,7 @@ def propose(
         model, content = load_model(path), path.read_bytes()
 
     others, changes = [], []
-    is_worse = bool(result.after["acc"] < result.before["acc"])
-    undecided = [run for run in runs if run.can_be_cleaned and not all(run.marks) and not is_worse]
+    undecided = [run for run in runs if run.can_be_cleaned and not all(run.marks)]
     with limit_threads(nthreads):
         for run in job.over(undecided, "Labelling"):
             with job.attempt(run):
@@ -94,7 +93,6 @@ def propose(
         "validation": result.validation,
         "before": _finite(result.before),
         "after": _finite(result.after),
-        "isWorse": is_worse,
         "nRuns": len(others),
         "changes": sorted(changes, key=lambda change: change["to"] != "noise"),
     }

@@ -159,7 +159,7 @@ class StudySession:
             options, self._proposal = self.options, None
             given = ThresholdChoice(**options.keywords(ThresholdChoice))
             proposal = propose(job, self._read(), given, options.tr, options.nthreads)
-            self._proposal = None if job.is_stopped or proposal.findings["isWorse"] else proposal
+            self._proposal = None if job.is_stopped else proposal
             return proposal.findings
 
         return self._start("adapt", work)
