@@ -17,12 +17,7 @@ include_patterns = [
 myst_heading_anchors = 4
 
 autodoc_typehints = "none"
-autodoc_default_options = {
-    "members": True,
-    "imported-members": True,
-    # scikit-learn adds these, with links into its own site.
-    "exclude-members": "set_fit_request, set_transform_request",
-}
+strip_signature_backslash = True  # keeps the last underscore of names such as mixing_
 napoleon_google_docstring = False
 napoleon_use_ivar = True
 napoleon_use_rtype = False

@@ -29,7 +29,9 @@ def odd_volume_warnings(odd: OddVolumes, marked_dummy_scans: int) -> list[str]:
         found.append(f"censoring odd volumes ({cause}), counted from 0: {', '.join(numbers)}")
     if odd.steps:
         where = ", ".join(map(str, odd.steps))
-        found.append(f"the image steps at volume {where}, as joined runs do: the step is removed")
+        found.append(
+            f"removing a sudden step in the image at volume {where}, as between joined runs"
+        )
     return found
 
 

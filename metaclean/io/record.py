@@ -71,7 +71,11 @@ class Record:
         if reference and not found:
             where = reference.get("absolute")
             cause = f"its {name}, {where}, is gone" if where else f"its {name} was not a file"
-            raise InputError(self.path, cause, "Clean the run again, which takes up corrections")
+            raise InputError(
+                self.path,
+                cause,
+                "Clean the run again from the start; your corrections will be applied",
+            )
         return found
 
     def component_series(self) -> np.ndarray:
@@ -222,5 +226,5 @@ def _sample_mask(stated: Mapping[str, Any], n_volumes: int, path: Path) -> Sampl
     numbers = [dummy_scans, *censored] if isinstance(censored, list) else [censored, None]
     if not all(isinstance(own, int) and 0 <= own < n_volumes for own in numbers):
         cause = f"its {_DUMMY} or {_CENSORED} do not fit a run of {n_volumes} volumes"
-        raise InputError(path, cause, "Correct them, or --dummy-scans")
+        raise InputError(path, cause, "Correct them, or give --dummy-scans")
     return SampleMask(n_volumes, dummy_scans, tuple(censored))

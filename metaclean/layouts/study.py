@@ -79,7 +79,11 @@ def _ica_folders(top: Path) -> Iterator[Path]:
     """A record stands for its folder even if that is gone, so that the loss shows."""
     for count, (where, folders, files) in enumerate(os.walk(top)):
         if count > MAX_FOLDERS:
-            raise InputError(top, f"holds over {MAX_FOLDERS:,} folders", "Give the study's own")
+            raise InputError(
+                top,
+                f"holds over {MAX_FOLDERS:,} folders",
+                "Give the study's own folder, not one above it",
+            )
         here = Path(where)
         folders[:] = [own for own in folders if own[0] != "." and not (here / own).is_symlink()]
         own_icas = {own for own in folders if os.path.isfile(f"{where}/{own}/melodic_mix")}  # noqa: PTH113

@@ -18,20 +18,22 @@ FASTEST_SIGNAL_HZ = 0.1
 _TIME_BINS = 200
 
 
-def course_data(decomposition: Decomposition, jolts: np.ndarray | None) -> list[dict[str, Any]]:
-    """``jolts`` is FD or DVARS, against which each time course's steps are set."""
+def course_data(decomposition: Decomposition, movement: np.ndarray | None) -> list[dict[str, Any]]:
+    """``movement`` is FD or DVARS, against which each time course's steps are set."""
     courses = standardise(decomposition.steady_mixing.astype(float))
     power = np.abs(np.fft.rfft(courses, axis=0))[1:] ** 2
     is_fast = np.fft.rfftfreq(len(courses), decomposition.t_r)[1:] > FASTEST_SIGNAL_HZ
-    steady_jolts = None if jolts is None else jolts[count_dummy_scans(decomposition.mixing) + 1 :]
+    steady_movement = (
+        None if movement is None else movement[count_dummy_scans(decomposition.mixing) + 1 :]
+    )
     return [
         {
             "course": pack(course, np.abs(course).max() / 127 or 1),
             "spectrum": pack_scaled(spectrum),
             "fastShare": float(spectrum[is_fast].sum() / (spectrum.sum() or 1)),
             "joltR": None
-            if steady_jolts is None
-            else correlation(np.abs(np.diff(course)), steady_jolts),
+            if steady_movement is None
+            else correlation(np.abs(np.diff(course)), steady_movement),
         }
         for course, spectrum in zip(courses.T, power.T, strict=True)
     ]

@@ -32,9 +32,9 @@ def run_data(report: RunReport, is_served: bool) -> dict[str, Any]:
     view = View(decomposition.mask, MAX_SERVED_VOXELS if is_served else MAX_FILE_VOXELS)
     hz, wavelets = wavelet_data(decomposition, labelled.model, gradcam)
     # Without a motion file, DVARS is the best sign of when the head moved.
-    jolts = comparison.before.dvars if comparison and report.fd is None else report.fd
+    movement = comparison.before.dvars if comparison and report.fd is None else report.fd
 
-    parts = map_data(view, decomposition.maps), course_data(decomposition, jolts), wavelets
+    parts = map_data(view, decomposition.maps), course_data(decomposition, movement), wavelets
     components = [a | b | c | d for a, b, c, d in zip(_opinions(report), *parts, strict=True)]
     if gradcam:
         volumes = gradcam_volumes(view, decomposition, gradcam)

@@ -59,7 +59,7 @@ class Decomposer:
             )
         if summary["converged"] is False:
             log.warning(
-                "ICA was still moving after %d iterations; keeping its result",
+                "ICA had not converged after %d iterations; keeping its result",
                 summary["iterations"],
             )
 

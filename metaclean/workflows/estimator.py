@@ -76,19 +76,44 @@ class Denoiser(_Parameters, BaseEstimator):
     def fit(self, img: Any, y: None = None, **of_this_run: Any) -> Self:
         """Find and label the components of ``img``.
 
-        ``confounds``, ``confounds_file``, ``motion`` and ``events`` may be given here in place of
-        the estimator's own, and ``labels`` in place of the model's.
+        Parameters
+        ----------
+        img : path or image
+            A motion-corrected 4D run.
+        y : None
+            Not used.
+        **of_this_run
+            ``events``, ``confounds``, ``confounds_file`` and ``motion`` in place of the estimator's
+            own, and ``labels`` in place of the model's.
+
+        Returns
+        -------
+        Denoiser
+            Itself.
         """
         self._fit_run(img, **of_this_run)
         return self
 
     def fit_transform(self, img: Any, y: None = None, **of_this_run: Any) -> Any:
-        """``fit``, and return the cleaned image."""
+        """Take the parameters of ``fit``, do as it does, and return the cleaned image."""
         return self._fit_run(img, **of_this_run)
 
     @naming_keywords(**_NILEARN_NAMES)
     def transform(self, img: Any, mask_img: Any = None) -> Any:
-        """Clean the fitted run in any space, on surfaces too. ``mask_img`` is that space's mask."""
+        """Clean the fitted run in any space, on surfaces too.
+
+        Parameters
+        ----------
+        img : path or image
+            The run that was fitted, as NIfTI, CIFTI or GIFTI. Another run is refused.
+        mask_img : path or image, optional
+            The brain mask in that space.
+
+        Returns
+        -------
+        image
+            The cleaned run, in the format of ``img``.
+        """
         check_is_fitted(self)
         if mask_img is None and not is_surface(img) and open_image(img).grid.matches(self._grid):
             mask_img = self.mask_img

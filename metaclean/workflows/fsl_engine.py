@@ -22,7 +22,7 @@ def fsl_melodic(loaded: LoadedRun, dim: int, seed: int) -> IcaFit:
     """Give MELODIC the same voxels and volumes as the built-in engine gets."""
     if (program := shutil.which("melodic")) is None:
         remedy = "Load FSL, or leave --engine out to use the built-in ICA"
-        raise InputError("--engine fsl", "FSL's melodic is not on the PATH", remedy)
+        raise InputError("--engine=fsl", "FSL's melodic is not on the PATH", remedy)
     run, series = loaded.run, loaded.run.ordinary()
     # FSL's programs split paths at spaces, so MELODIC runs in the folder, on bare names.
     command = [

@@ -43,7 +43,7 @@ def test_iterations_are_bounded_and_the_outcome_is_reported(monkeypatch, caplog,
     fit = probabilistic_ica(as_run(make_volumes()[0]))
     assert (fit.iterations, fit.converged) == (2, False)
     metaclean.decompose(sample.bold, tmp_path / "x.ica")
-    assert "still moving" in caplog.text
+    assert "had not converged" in caplog.text
 
 
 @pytest.mark.parametrize("n_sources", [3, 8])

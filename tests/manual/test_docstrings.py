@@ -3,12 +3,14 @@
 import doctest
 import inspect
 import re
+from pathlib import Path
 
 import pytest
 
 import metaclean
 import nipype_interfaces
 
+REFERENCE = "".join(own.read_text() for own in Path(__file__).parents[2].glob("docs/*.rst"))
 PUBLIC = [(package, name) for package in (metaclean, nipype_interfaces) for name in package.__all__]
 each_name = pytest.mark.parametrize(("package", "name"), PUBLIC, ids=[name for _, name in PUBLIC])
 
@@ -28,6 +30,7 @@ def test_parameters_and_result_are_described(package, name):
         assert inspect.isclass(public) or "Returns" in sections
     assert expected <= set(re.findall(r"^(\w+) : .+\n    \S", sections["Parameters"], re.MULTILINE))
     assert name in sections["Examples"]
+    assert f":: {name}\n" in REFERENCE
 
 
 @each_name

@@ -26,14 +26,14 @@ def blocks(page):
     return [(language, code.replace("\\\n", "")) for language, code in found]
 
 
-def follow(name):
+def follow(name, with_shell=True):
     """Run a page from top to bottom, and give its Python variables."""
     python, shell = {}, {}
     for language, code in blocks(ROOT / "docs" / name):
         if language == "python":
             exec(code, python)
             continue
-        for line in code.splitlines():
+        for line in code.splitlines() if with_shell else ():
             program, *words = shlex.split(Template(line).substitute(shell), comments=True)
             if "=" in program:
                 shell.update([program.split("=")])
@@ -59,6 +59,18 @@ def test_pages_run_on_the_example(name, empty_folder):
     shutil.copy(next(example.bold.parent.glob("*timeseries.tsv")), "confounds.tsv")
     follow(name)
     assert any(empty_folder.rglob("*_desc-metaclean_bold.nii.gz"))
+
+
+@pytest.mark.parametrize(
+    ("name", "variable", "shape"),
+    [
+        ("connectomes.md", "matrix", (20, 20)),
+        ("fingerprints.md", "summary", ()),
+        ("encoders.md", "probabilities", (16, 2)),
+    ],
+)
+def test_the_analyses_python_runs(name, variable, shape, empty_folder):
+    assert np.shape(follow(name, with_shell=False)[variable]) == shape
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -25,7 +25,7 @@ def test_white_noise_has_the_textbook_figures_whatever_the_dummy_scans_hold():
     }
 
 
-def test_demeaned_data_has_no_tsnr_but_its_jolts_follow_motion():
+def test_demeaned_data_has_no_tsnr_but_its_dvars_follows_motion():
     rng = np.random.default_rng(0)
     fd = rng.exponential(size=100)
     series = (fd[:, None] * rng.normal(size=(100, 500))).cumsum(axis=0)

@@ -32,8 +32,8 @@ export function drawCourse(canvas, { course, courseCam, scan }, view) {
   chart.tick("0", y(0));
   if (fd) drawMotion(chart, scan, 0.74);
   else if (dvars) chart.line(dvars, chart.scale(smallest(dvars), largest(dvars), 0.74, 1), MOTION, { step: tr });
-  const jolts = (fd || dvars) && [fd ? "Head motion (FD, mm)" : "DVARS, as there is no motion file", MOTION];
-  chart.legend(["Time course", theme.ink], jolts, showsCam && ["Grad-CAM", theme.cam]);
+  const trace = (fd || dvars) && [fd ? "Head motion (FD, mm)" : "DVARS, as there is no motion file", MOTION];
+  chart.legend(["Time course", theme.ink], trace, showsCam && ["Grad-CAM", theme.cam]);
 }
 
 export function drawWavelet(canvas, { wavelet, waveletCam, scan }, view) {

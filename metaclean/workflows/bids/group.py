@@ -70,7 +70,8 @@ def summarise_dataset(
             log.warning("%s: %s", run.summary.name, run.summary.cause)
         elif run.record and run.is_unapplied:
             log.warning(
-                "%s: its corrections are not applied yet: run participant", run.summary.name
+                "%s: its corrections are not applied yet: run the participant level again",
+                run.summary.name,
             )
     records = [run.record.content for run in runs if run.record and run.summary.is_current]
     if records and is_whole:

@@ -88,6 +88,6 @@ def start_multiproc(resources: Resources, nthreads: int, on_status: Callable) ->
 def start_slurm(resources: Resources, nthreads: int, on_status: Callable) -> Any:
     if not shutil.which("sbatch"):
         remedy = "Run this on a login node and outside any container, or use an array job"
-        raise InputError("--plugin SLURM", "sbatch is not on the PATH", remedy)
+        raise InputError("--plugin=SLURM", "sbatch is not on the PATH", remedy)
     os.environ.setdefault("LOGNAME", getpass.getuser())  # Nipype names jobs after it
     return _Slurm(plugin_args={"max_jobs": _MAX_QUEUED_JOBS, "status_callback": on_status})
