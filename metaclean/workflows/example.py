@@ -32,7 +32,7 @@ class ExampleFiles:
     def inside(cls, folder: Path) -> "ExampleFiles":
         endings = "desc-preproc_bold.nii.gz", "desc-brain_mask.nii.gz", "events.tsv"
         bold, mask, events = (folder / f"{_RUN}_{ending}" for ending in endings)
-        return cls(bold, mask, events, folder / "atlas.nii.gz")
+        return cls(bold, mask, events, folder / "parcels.nii.gz")
 
 
 @with_options(ExampleOptions)
@@ -65,7 +65,7 @@ def example_run(options: ExampleOptions) -> ExampleFiles:
         write_simulated(files.bold, run)
         _write_codes(files.mask, run.mask, np.ones(len(run.mask)))
         _write_codes(files.atlas, run.mask, simulated.regions)
-        write_table(staging / "atlas.tsv", ["index", "name"], enumerate(simulated.names, start=1))
+        write_table(staging / "parcels.tsv", ["index", "name"], enumerate(simulated.names, start=1))
         write_table(files.events, ["onset", "duration", "trial_type"], simulated.events)
         write_json(staging / f"{_RUN}_desc-preproc_bold.json", {"RepetitionTime": run.t_r})
         marks = np.eye(len(run.series), run.dummy_scans)

@@ -56,10 +56,14 @@ class StageSettings(Options):
 
 @dataclass(frozen=True)
 class OnManifests(StageSettings, Threads, OnDevice):
-    manifests: Sequence[FileOrFolder] = argument("manifests, or labelled .ica folders", "MANIFEST")
+    manifests: Sequence[FileOrFolder] = argument(
+        "TOML lists of labelled runs, or labelled .ica folders", "MANIFEST"
+    )
     data: Folder | None = option("what the manifests' paths are relative to", None, "DIR")
     jobs: int = _count("networks to train at once", 1)
-    work_dir: Output | None = option("for the cache and the checkpoints", None, "DIR", flags=["-w"])
+    work_dir: Output | None = option(
+        "folder for the cache and checkpoints", None, "DIR", flags=["-w"]
+    )
 
     def stage_settings(self) -> StageSettings:
         return StageSettings(**self.keywords(StageSettings))
@@ -69,7 +73,9 @@ class OnManifests(StageSettings, Threads, OnDevice):
 class TrainOptions(Seeded, OnManifests):
     out: Output = output("the model file to write", "MODEL")
     target: str | None = option("the dataset to adapt to (default: each in turn)", None, "DATASET")
-    stages: Stages = option("the stages to run", "A+B+C")
+    stages: Stages = option(
+        "A trains on all datasets, B meta-learns to adapt, C fits each one's classifier", "A+B+C"
+    )
     members: int = _count("networks to average", 1)
     calibrate_on: Sequence[str] = option(
         "calibrate probabilities by training again without each of these", (), "DATASET"
@@ -99,5 +105,5 @@ class EvaluateOptions(ThresholdChoice, OnManifests):
 class AdaptOptions(Threads, Seeded, RepetitionTime, ModelChoice):
     labelled: Sequence[Folder] = argument("MELODIC or FEAT folders with your labels", "LABELLED")
     out: Output = output("the model file to write", "MODEL")
-    unlabelled: Sequence[Folder] = option("more of your runs", (), "X.ica")
-    name: str = option("the new classifier's name", "site")
+    unlabelled: Sequence[Folder] = option("more of your runs, which need no labels", (), "X.ica")
+    name: str = option("the new classifier's name, for --head", "site")
