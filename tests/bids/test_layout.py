@@ -145,7 +145,7 @@ def test_runs_that_differ_only_in_part_stay_apart(tmp_path):
     [
         (["desc-hmc_boldref.nii.gz", "desc-coreg_boldref.nii.gz", MASK], "--level full"),
         ([TABLE, CIFTI], "only surfaces"),
-        (["bold.nii.gz"], "add --run-fmriprep"),
+        (["bold.nii.gz"], "add `fmriprep`"),
     ],
 )
 def test_dataset_with_nothing_to_decompose_gives_the_true_cause(tmp_path, files, cause):
