@@ -19,9 +19,11 @@ _FLAG = re.compile(
 _KEYWORDS = {
     "-o": "out",
     "-h": "highpass",
+    "--mem-mb": "mem_gb",
     "--pair": "pairs",
     "--participant-label": "participants",
     "--run-fmriprep": "fmriprep",
+    "--target": "targets",
 }
 
 

@@ -1,7 +1,10 @@
 """One message names the flag in the command, and the keyword in Python."""
 
+import ast
+import inspect
 import pickle
 import re
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -45,3 +48,27 @@ def test_help_lists_every_command_with_the_main_one_first(capsys):
         main(["unknown"])
     known = re.findall(r"[a-z-]+", capsys.readouterr().err.partition("choose from")[2])
     assert listed[0] == "run" and sorted(listed) == sorted(known)
+
+
+def messages(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call):
+            is_message = ast.unparse(node.func) == "InputError"
+        else:
+            is_assigned = isinstance(node, ast.Assign | ast.AugAssign)
+            is_message = is_assigned and re.match(r"\(?(cause|remedy)\b", ast.unparse(node))
+        parts = ast.walk(node) if is_message else ()
+        yield from (own.value for own in parts if isinstance(getattr(own, "value", 0), str))
+
+
+def test_every_flag_in_a_message_has_its_keyword():
+    """Another program's flag, or one that only the command has, belongs in backticks."""
+    publics = (getattr(metaclean, name) for name in metaclean.__all__)
+    keywords = {
+        name for own in publics for name in re.findall(r"(?m)^(\w+) : ", inspect.getdoc(own))
+    }
+    named = set()
+    for path in Path(metaclean.__file__).parent.glob("[!_]*/**/*.py"):
+        for text in messages(ast.parse(path.read_text())) if path.parent.name != "cli" else ():
+            named.update(re.findall(r"`(\w+)", with_keywords(re.sub(r"`[^`]*`?", "", text))))
+    assert len(named) > 30 and named - keywords == {"derivatives"}  # only the command gets there

@@ -119,7 +119,8 @@ def checked(declared: Field, value: Any) -> Any:
             remedy = check and check(item)  # type: ignore[assignment]
         if remedy:
             shown = f"{item:g}" if isinstance(item, float) else repr(item)
-            raise InputError(flag(declared.name), f"got {shown}", remedy)
+            name = declared.metadata.get("command_line", {}).get("name", flag(declared.name))
+            raise InputError(name, f"got {shown}", remedy)
         return wanted.kind(item) if noun else item
 
     if wanted.count == 1 or hasattr(value, "shape"):

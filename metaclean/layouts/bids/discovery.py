@@ -91,7 +91,7 @@ class BidsRun:
                 remedy += "a volume among its `--output-spaces`"
             else:
                 cause += ": fMRIPrep stopped early, or had `--level` minimal or resampling"
-                remedy += "--level full"
+                remedy += "`--level full`"
             raise InputError(self.root / self.folder / self.name, cause, remedy)
         return self.volumes
 
