@@ -28,6 +28,9 @@ _TRAITS: dict[Any, Any] = {
     bool: traits.Bool,
     str: traits.Str,
     "file": lambda **more: File(exists=True, **more),
+    "file for each run": lambda **more: traits.Either(
+        File(exists=True), traits.List(File(exists=True)), **more
+    ),
     "folder": lambda **more: Directory(exists=True, **more),
     "file or folder": lambda **more: traits.Either(
         File(exists=True), Directory(exists=True), **more

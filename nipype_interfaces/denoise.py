@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nipype.interfaces.base import Directory, isdefined, traits
+from nipype.interfaces.base import Directory, File, OutputMultiObject, isdefined, traits
 
 import metaclean
 from metaclean.core.options.denoising import (
@@ -18,7 +18,7 @@ from metaclean.io.applied_labels import PERSONAL_LABELS, find_labels
 from metaclean.io.labels import read_labels
 from metaclean.io.melodic import find_ica_dir, read_ica_record, read_mixing
 from metaclean.io.surfaces import is_surface, surface_extension
-from metaclean.layouts.plain import run_files
+from metaclean.layouts.plain import as_runs, files_by_run, run_files
 from nipype_interfaces.base import KEPT_FOLDER, MetacleanInterface, inputs_of, outputs_of
 from nipype_interfaces.hashing import DeepHashInputSpec, beside_run, in_folder
 
@@ -42,10 +42,11 @@ class _RunSpec(DeepHashInputSpec):
     )
 
     def files(self, cwd: str) -> names.RunFiles:
-        return run_files(self.in_file, Path(cwd, self.out_dir or KEPT_FOLDER))
+        """Of a visit, those of its first run."""
+        return files_by_run(as_runs(self.in_file), Path(cwd, self.out_dir or KEPT_FOLDER))[0]
 
     def also_reads(self) -> Iterable[Path | None]:
-        return beside_run(self.in_file)
+        return [path for bold in as_runs(self.in_file) for path in beside_run(bold)]
 
 
 class MetaCleanInputSpec(inputs_of(RunOptions, _RunSpec, bold="in_file", out=None)):
@@ -56,11 +57,12 @@ class MetaCleanInputSpec(inputs_of(RunOptions, _RunSpec, bold="in_file", out=Non
 
 
 class MetaCleanOutputSpec(_outputs(*_OUTPUTS)):
-    pass
+    out_file = OutputMultiObject(File(exists=True), desc="cleaned run, or a list for a visit")
+    record_file = OutputMultiObject(File(exists=True), desc=_OUTPUTS["record_file"])
 
 
 class MetaClean(MetacleanInterface):
-    """Decompose, label and clean one run, as ``metaclean run`` does.
+    """Decompose, label and clean one run or one visit, as ``metaclean run`` does.
 
     Examples
     --------
@@ -75,11 +77,16 @@ class MetaClean(MetacleanInterface):
     output_spec = MetaCleanOutputSpec
 
     def _run_interface(self, runtime: Any) -> Any:
-        files = metaclean.run(out=self.inputs.files(runtime.cwd).folder, **self.options()).files
+        files = self.inputs.files(runtime.cwd)
+        found = metaclean.run(out=files.folder, **self.options())
         paths = {name: getattr(files, name, None) for name in _OUTPUTS}
         paths["labels_file"] = find_labels(files.ica_dir)
         paths["components_file"] = files.ica_dir / names.COMPONENTS
-        self._results = {name: str(path) for name, path in paths.items() if path and path.exists()}
+        self._results.update(
+            {name: str(own) for name, own in paths.items() if own and own.exists()}
+        )
+        for name in ("out_file", "record_file") if self.inputs.multi_run else ():
+            self._results[name] = [str(getattr(own, name)) for own in found]
         return runtime
 
 

@@ -128,6 +128,11 @@ class Regression:
     def non_finite_voxels(self) -> int:
         return int(self._broken.sum())
 
+    @property
+    def noise_weights(self) -> np.ndarray:
+        """(noise components, voxels). Changing them changes the cleaning."""
+        return self._weights[self.model.n_confounds :]
+
     def replace_noise_weights(self, weights: np.ndarray, voxels: np.ndarray | slice) -> None:
         self._weights[self.model.n_confounds :, voxels] = weights
 

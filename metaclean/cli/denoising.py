@@ -38,13 +38,15 @@ def register(commands: Commands) -> None:
         add_command(commands, name, summary, kind, calling(function, describe))  # type: ignore[arg-type]
 
 
-def _run(result: Any) -> str:
-    page = result.files.report_file
-    return (
-        f"{result.labels}\nRemoved {result.variance_removed:.1%} of the variance "
-        f"and {result.record['degrees_of_freedom_lost']} degrees of freedom\n"
-        f"Wrote {result.out_file}" + f"\nReport: {page}" * page.is_file()
+def _run(found: Any) -> str:
+    results = found if isinstance(found, list) else [found]
+    page = results[0].files.report_file
+    each = (
+        f"\nRemoved {own.variance_removed:.1%} of the variance "
+        f"and {own.record['degrees_of_freedom_lost']} degrees of freedom\nWrote {own.out_file}"
+        for own in results
     )
+    return f"{results[0].labels}{''.join(each)}" + f"\nReport: {page}" * page.is_file()
 
 
 def _label(result: Any) -> str:

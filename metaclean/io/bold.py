@@ -41,7 +41,7 @@ class LoadedRun:
 
 
 def open_bold(source: Any) -> ImageFile:
-    bold = open_image(source)
+    bold = source if isinstance(source, ImageFile) else open_image(source)
     if bold.n_volumes == 1:
         raise InputError(bold.path, "a 3D image, not a run", "Give the 4D BOLD series")
     return bold
@@ -126,7 +126,7 @@ def load_voxels(
         n_outside = int((~np.isfinite(preview) & ~mask.volume).sum())
     else:
         mask = read_brain_mask(given_mask, bold)
-        _require_memory(bold, mask)
+        require_memory(bold, mask)
         series, is_complete, n_outside = bold.read(mask), True, 0
     odd = find_odd(series) if find_odd else OddVolumes(dummy_scans)
     n_broken = mend(series, odd) + n_outside
@@ -141,7 +141,7 @@ def _read_unmasked(bold: ImageFile, preview: np.ndarray) -> tuple[np.ndarray, Ma
     saves reading the whole file twice more to clean them.
     """
     mask, has_outside = _automatic_mask(bold, preview)
-    _require_memory(bold, mask, has_outside)
+    require_memory(bold, mask, has_outside)
     outside = (np.isfinite(preview) & ~mask.volume).ravel(order="F")
     series = np.empty((bold.n_volumes, len(mask)), np.float32)
     strays: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(bold.n_volumes, np.float32))
@@ -239,7 +239,7 @@ def _memory_gb(bold: ImageFile, mask: Mask, has_outside: bool) -> float:
     return _LIBRARIES_GB + 4e-9 * values
 
 
-def _require_memory(bold: ImageFile, mask: Mask, has_outside: bool = False) -> None:
+def require_memory(bold: ImageFile, mask: Mask, has_outside: bool = False) -> None:
     needed = _memory_gb(bold, mask, has_outside)
     log.info("Reading %d volumes of %d voxels (about %.1f GB)", bold.n_volumes, len(mask), needed)
     if needed > (limit := memory_limit_bytes() / 1e9):

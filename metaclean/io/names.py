@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ FOLDER_REPORT = "metaclean_report.html"
 FEAT_ICA = "filtered_func_data.ica"
 FIX_CLEANED = "filtered_func_data_clean.nii.gz"
 PREDICTIONS = (LABELS, COMPONENTS, LABELS_RECORD)
+VISIT_RECORD_ENDING = "_desc-metaclean_runs.json"
+_VISIT = "visit"
 
 
 _EXTENSION = r"\.((nii|img|hdr|brik)(\.gz)?|gii|head|mg[hz])$"
@@ -66,6 +69,16 @@ def run_name(bold: StrPath) -> str:
     return re.sub(r"(?<=.)(_desc-[A-Za-z0-9]+)?_bold$", "", image_stem(bold))
 
 
+def visit_name(runs: Sequence[str]) -> str:
+    """The words that the runs' names share, and then ``visit``."""
+    shared = (word for word in runs[0].split("_") if all(word in own.split("_") for own in runs))
+    return "_".join([*shared, _VISIT])
+
+
+def is_visit(name: str) -> bool:
+    return name.rpartition("_")[2] == _VISIT
+
+
 def feat_around(ica_dir: Path) -> Path | None:
     """The FEAT folder whose decomposition this is. That may be a link to a folder elsewhere."""
     places = (Path(os.path.normpath(ica_dir.absolute())), ica_dir.resolve())
@@ -74,10 +87,11 @@ def feat_around(ica_dir: Path) -> Path | None:
 
 @dataclass(frozen=True)
 class RunFiles:
-    """Where ``metaclean run`` puts one run's results."""
+    """Where ``metaclean run`` puts one run's results. A ``visit`` has its components and report."""
 
     folder: Path
     name: str
+    visit: str | None = None
 
     @classmethod
     def of_ica(cls, ica_dir: Path) -> "RunFiles":
@@ -90,14 +104,21 @@ class RunFiles:
     @property
     def record_file(self) -> Path:
         """With ``bids --layout fmriprep``, it has fMRIPrep's name."""
+        if not self.visit and is_visit(self.name) and self.visit_file.is_file():
+            return self.visit_file
         own, renamed = sidecar_path(self.out_file), f"{self.name}_desc-preproc_bold.json"
         return (
             own if own.is_file() or not (self.folder / renamed).is_file() else self.folder / renamed
         )
 
     @property
+    def visit_file(self) -> Path:
+        """The record of runs that were cleaned together."""
+        return self.folder / f"{self.visit or self.name}{VISIT_RECORD_ENDING}"
+
+    @property
     def ica_dir(self) -> Path:
-        return self.folder / f"{self.name}.ica"
+        return self.folder / f"{self.visit or self.name}.ica"
 
     @property
     def labels_file(self) -> Path:
@@ -105,4 +126,4 @@ class RunFiles:
 
     @property
     def report_file(self) -> Path:
-        return self.folder / f"{self.name}_desc-metaclean_report.html"
+        return self.folder / f"{self.visit or self.name}_desc-metaclean_report.html"

@@ -78,6 +78,16 @@ class Record:
             )
         return found
 
+    def each_run(self) -> list["Record"]:
+        """A visit's record with the inputs of each of its runs in turn; or else just this one."""
+        runs = self.content.get("runs") or [self.content]
+        return [Record(self.path, self.content | {"inputs": own["inputs"]}) for own in runs]
+
+    def run_records(self) -> list["Record"]:
+        """The records beside a visit's cleaned runs, or else just this one."""
+        cleaned = [self.path.with_name(own["cleaned"]) for own in self.content.get("runs", ())]
+        return [read_record(names.sidecar_path(own)) for own in cleaned] or [self]
+
     def component_series(self) -> np.ndarray:
         """Every component's time course, without the run's confounds and filtered as it was."""
         if name := self.content.get("filtered_mixing"):
@@ -159,6 +169,20 @@ def require_free_sidecar(out: Path, source: Path) -> None:
     is_ours = not path.is_file() or {"noise_components", "DenoisingMode"} & set(read_json(path))
     if not is_ours or path.resolve() == names.sidecar_path(source).resolve():
         raise InputError(out, f"its record would replace {path.name}", "Choose another -o")
+
+
+def require_same_visit(out: Path, ica_dir: Path) -> None:
+    """Stop if a run would leave a visit or join one, while its old components are still there."""
+    earlier = None
+    with suppress(InputError):  # a damaged record is simply replaced
+        record = record_at(names.sidecar_path(out))
+        earlier = record and record.ica_dir
+    if not earlier or earlier.name == ica_dir.name or not out.with_name(earlier.name).is_dir():
+        return
+    if names.is_visit(earlier.stem) or names.is_visit(ica_dir.stem):
+        how = "together with other runs" if names.is_visit(earlier.stem) else "on its own"
+        cause = f"it was cleaned {how}, with the components in {earlier.name}"
+        raise InputError(out, cause, "Choose another output folder, or move those components away")
 
 
 def earlier_outputs(out: Path) -> list[Path]:

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from metaclean.core.errors import InputError, StrPath
 from metaclean.io import names
 from metaclean.io.names import SPACE_ENTITIES, RunFiles, without
+from metaclean.io.text import read_json
 
 MAX_FOLDERS = 200_000
 _RECORD_ENDING = RunFiles(Path(), "").record_file.name
@@ -75,6 +77,17 @@ def name_places(ica_dirs: Sequence[Path]) -> list[RunPlace]:
     return sorted(map(RunPlace.of, ica_dirs, titles), key=lambda place: place.name)
 
 
+def _runs_of_visit(record: Path) -> set[str]:
+    """Their names without a space. A damaged record lists none, and is reported as it is read."""
+    with suppress(InputError, KeyError, TypeError):
+        return {_any_space(names.run_name(own["cleaned"])) for own in read_json(record)["runs"]}
+    return set()
+
+
+def _any_space(name: str) -> str:
+    return without(name, *SPACE_ENTITIES, "echo")
+
+
 def _ica_folders(top: Path) -> Iterator[Path]:
     """A record stands for its folder even if that is gone, so that the loss shows."""
     for count, (where, folders, files) in enumerate(os.walk(top)):
@@ -90,9 +103,12 @@ def _ica_folders(top: Path) -> Iterator[Path]:
         folders[:] = sorted(set(folders) - own_icas)
         yield from (here / own for own in own_icas)
         # The other spaces of a BIDS run have records too, and share its decomposition.
-        runs = {without(own.removesuffix(".ica"), *SPACE_ENTITIES, "echo") for own in own_icas}
+        runs = {_any_space(own.removesuffix(".ica")) for own in own_icas}
         stems = [own.removesuffix(_RECORD_ENDING) for own in files if own.endswith(_RECORD_ENDING)]
+        for name in (own for own in files if own.endswith(names.VISIT_RECORD_ENDING)):
+            runs |= _runs_of_visit(here / name)
+            stems.append(name.removesuffix(names.VISIT_RECORD_ENDING))
         for stem in sorted(stems, key=lambda own: (f"{own}.ica" not in folders, own)):
-            if stem[:1] != "." and (run := without(stem, *SPACE_ENTITIES, "echo")) not in runs:
+            if stem[:1] != "." and (run := _any_space(stem)) not in runs:
                 runs.add(run)
                 yield here / f"{stem}.ica"

@@ -65,9 +65,15 @@ def _paragraph(record: Record) -> str:
     kind = f"{settings['mode']} regression" + "; Griffanti et al., 2014" * (
         settings["mode"] != "local"
     )
+    decomposed = (
+        "The runs of each visit were given one mean and scale, cleared of linear and quadratic "
+        "drift, joined in time, and decomposed"
+        if "visit" in record
+        else "Each run was decomposed"
+    )
     sentences = [
         f"BOLD runs were denoised with metaclean {record['versions']['metaclean']}.",
-        f"Each run was decomposed by {engine} (Beckmann and Smith, 2004) into {order} "
+        f"{decomposed} by {engine} (Beckmann and Smith, 2004) into {order} "
         f"(seed {settings['seed']})."
         if record["pipeline"] != "clean"
         else "The components came from an earlier decomposition.",

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from metaclean.core.structures import count_dummy_scans
+from metaclean.io.names import run_name
 from metaclean.report.content import RunReport
 from metaclean.report.pages import render
 from metaclean.report.run_data import run_data
@@ -60,7 +61,11 @@ def _facts(report: RunReport) -> dict[str, str]:
     if named := settings.get("confounds"):
         settings["confounds"] = " ".join(own if isinstance(own, str) else "given" for own in named)
     facts = {
-        "Source": record.get("source"),
+        "Source": None if "runs" in record else record.get("source"),
+        "Runs": ", ".join(
+            f"{run_name(own['cleaned'])} (from volume {own['first_volume']})"
+            for own in record.get("runs", ())
+        ),
         "ICA folder": report.ica_dir,
         "Timing": f"{len(decomposition.mixing)} volumes, TR {decomposition.t_r:g} s"
         + (f", {dummy_scans} dummy scans left as they were" if dummy_scans else ""),

@@ -10,6 +10,7 @@ import numpy as np
 from metaclean import __version__
 from metaclean.clean.regression import Block
 from metaclean.clean.temporal import running_line_highpass
+from metaclean.clean.visit import SharedWeights
 from metaclean.core.errors import InputError
 from metaclean.core.runtime import log
 from metaclean.core.structures import Mask
@@ -45,11 +46,15 @@ class CleanedRun:
         if not (self._is_streamed and isinstance(self.loaded, LoadedRun)):
             yield slice(0, len(self.series)), self.series
             return
-        is_mended = ~self.loaded.run.is_ordinary
+        is_mended, previous = ~self.loaded.run.is_ordinary, None
         for volumes, block in self.loaded.file.blocks():
             if is_mended[volumes].any():
                 block = np.where(is_mended[volumes, None] & ~np.isfinite(block), 0, block)
             block = np.require(block, requirements=["W", "O"])
+            for number, row in enumerate(block, start=volumes.start):
+                if number in self.loaded.odd.causes and previous is not None:
+                    row[:] = previous  # or a blank volume would lower each voxel's mean
+                previous = row
             block[:, self._in_brain] = self.series[volumes]
             yield volumes, block
 
@@ -83,6 +88,11 @@ class CleanedRun:
             {"noise components": round(mean)} if self.fit.cleaner.local else {}
         )
 
+    @property
+    def weights(self) -> SharedWeights:
+        """The fit of a visit's joined runs, without their volumes."""
+        return SharedWeights(self.brain, self._regression.noise_weights, self._lost)
+
     def at(self, voxels: Mask) -> tuple[np.ndarray, np.ndarray]:
         """Some voxels of the brain, before and after cleaning."""
         assert self.brain is not None
@@ -94,7 +104,8 @@ class CleanedRun:
 
     def write_dof_map(self, path: Path) -> None:
         """Outside an automatic mask the cleaning is soft, and costs every voxel the same."""
-        lost = np.full(self._regression.n_voxels, self.fit.shares.sum(), np.float32)
+        outside = self.fit.shares.sum() * getattr(self.fit.cleaner, "portion", 1)
+        lost = np.full(self._regression.n_voxels, outside, np.float32)
         lost[self._in_brain] = self._lost
         lost += self.fit.model.n_confounds
         if isinstance(self.loaded, SurfaceRun):

@@ -11,13 +11,20 @@ from metaclean.core.errors import InputError
 from metaclean.core.options.declare import with_options
 from metaclean.core.options.denoising import DecomposeOptions, IcaSettings
 from metaclean.core.runtime import limit_threads, log
-from metaclean.core.structures import Decomposition
+from metaclean.core.structures import Decomposition, Run
 from metaclean.ica.pica import IcaFit, probabilistic_ica
 from metaclean.io import melodic, names
 from metaclean.io.atomic import finish_publishing, refuse_overwrite, staged_files
 from metaclean.io.bold import LoadedRun, load_run
 from metaclean.io.references import refer_to, refers_to
 from metaclean.layouts.feat import predicted_label_files
+
+
+def data_checksum(run: Run) -> str:
+    checksum = 0
+    for array in (run.mask.grid.affine, run.mask.index, run.series):
+        checksum = isal_zlib.crc32(array.data, checksum)
+    return f"{checksum:08x}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +45,8 @@ class Decomposer:
     @cached_property
     def recipe(self) -> dict[str, Any]:
         """Everything that the decomposition depends on."""
-        run, checksum = self.loaded.run, 0
-        for array in (run.mask.grid.affine, run.mask.index, run.series):
-            checksum = isal_zlib.crc32(array.data, checksum)
-        found = {"data": f"{checksum:08x}", "tr": run.t_r, "dummy_scans": run.dummy_scans}
+        run = self.loaded.run
+        found = {"data": data_checksum(run), "tr": run.t_r, "dummy_scans": run.dummy_scans}
         chosen = {name: getattr(self.settings, name) for name in ("dim", "seed", "engine")}
         return chosen | found | self._odd_volumes
 
@@ -94,11 +99,14 @@ class Decomposer:
     @cached_property
     def _fit(self) -> IcaFit:
         self.check()
+        return self._decompose(self.loaded, self.settings.dim)
+
+    def _decompose(self, loaded: LoadedRun, dim: int) -> IcaFit:
         if self.settings.engine == "fsl":
             from metaclean.workflows.fsl_engine import fsl_melodic
 
-            return fsl_melodic(self.loaded, self.settings.dim, self.settings.seed)
-        return probabilistic_ica(self.loaded.run, self.settings.dim, self.settings.seed)
+            return fsl_melodic(loaded, dim, self.settings.seed)
+        return probabilistic_ica(loaded.run, dim, self.settings.seed)
 
     @cached_property
     def decomposition(self) -> Decomposition:

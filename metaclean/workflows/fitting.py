@@ -90,20 +90,33 @@ def fit_components(layout: Layout, settings: Settings) -> tuple[Fit, Decomposer]
     if ica_dir:
         protect_edited_labels(ica_dir)
     with loading_classifier(settings) as classifier:
-        finding: Any = {"table": layout.confounds_file, "find_odd": settings.find_odd_volumes}
-        loaded = load_run(target.source, target.mask, settings.tr, settings.dummy_scans, **finding)
-        run, n_volumes = loaded.run, loaded.file.n_volumes
-        confounds = gather_confounds(layout, settings, n_volumes, loaded.odd, run.t_r, run.series)
-        task = _read_task(layout, n_volumes, run.t_r)
+        loaded, confounds, task = read_run(layout, settings)
         ica = Decomposer(target.source, target.mask, loaded, settings, ica_dir)
-        found, gradcam = ica.decomposition, "doubtful" if layout.report_file else None
-        verdict = classify(found, classifier(), settings.head, settings.threshold, gradcam)
+        components, verdict = label_components(layout, ica, settings, classifier)
+    t_r = loaded.run.t_r
+    followers = _followers(components.mixing, task, confounds, t_r, ica.decomposition)
+    return complete_fit(settings, t_r, confounds, components, verdict, task, followers), ica
+
+
+def read_run(layout: Layout, settings: Settings) -> tuple[LoadedRun, Confounds, Task | None]:
+    target, t_r = layout.targets[0], layout.t_r or settings.tr
+    finding: Any = {"table": layout.confounds_file, "find_odd": settings.find_odd_volumes}
+    loaded = load_run(target.source, target.mask, t_r, settings.dummy_scans, **finding)
+    run, n_volumes = loaded.run, loaded.file.n_volumes
+    confounds = gather_confounds(layout, settings, n_volumes, loaded.odd, run.t_r, run.series)
+    return loaded, confounds, _read_task(layout, n_volumes, run.t_r)
+
+
+def label_components(
+    layout: Layout, ica: Decomposer, settings: Settings, classifier: Callable[[], Any]
+) -> tuple[Components, Verdict]:
+    found, gradcam = ica.decomposition, "doubtful" if layout.report_file else None
+    verdict = classify(found, classifier(), settings.head, settings.threshold, gradcam)
     ica.warn()
-    personal = personal_labels(ica_dir) if ica_dir else layout.labels
+    personal = personal_labels(ica.ica_dir) if ica.ica_dir else layout.labels
     if personal is not None:
         verdict = replace(verdict, corrected=read_labels(personal, found.mixing))
-    components = Components(found.mixing, found.checksum, ica_dir, ica.summary)
-    return _complete(settings, run.t_r, confounds, components, verdict, task, found), ica
+    return Components(found.mixing, found.checksum, ica.ica_dir, ica.summary), verdict
 
 
 def fit_given_components(layout: Layout, settings: Settings) -> tuple[Fit, LoadedRun | SurfaceRun]:
@@ -119,9 +132,12 @@ def fit_given_components(layout: Layout, settings: Settings) -> tuple[Fit, Loade
         stored = read_regressors(layout.ica, len(layout.ica), "ica")
     ica_dir = source.parent if source and source.name == "melodic_mix" else source
     ica_dir = ica_dir if ica_dir and ica_dir.is_dir() else None
+    summary = melodic.ica_summary(ica_dir) if ica_dir else {}
+    if "runs" in summary:
+        cause = f"its components are of {summary['runs']} runs, which are cleaned together"
+        raise InputError(str(ica_dir), cause, "Clean them again with metaclean review --apply")
     verdict = _read_verdict(layout, ica_dir, stored)
     mixing, dummy_scans = _align(stored, file, settings.dummy_scans, source)
-    summary = melodic.ica_summary(ica_dir) if ica_dir else {}
     is_foreign = layout.pipeline == "clean" and not summary
     if is_foreign and not (dummy_scans or settings.dummy_scans == 0):
         dummy_scans = marked_dummy_scans(file.path, file.n_volumes, layout.confounds_file)
@@ -149,7 +165,8 @@ def fit_given_components(layout: Layout, settings: Settings) -> tuple[Fit, Loade
     if task and ica_dir and melodic.find_image(ica_dir, "melodic_IC"):
         found = melodic.read_decomposition(ica_dir, t_r)
     components = Components(mixing, mixing_checksum(stored), ica_dir or source, summary)
-    return _complete(settings, t_r, confounds, components, verdict, task, found), loaded
+    followers = _followers(mixing, task, confounds, t_r, found)
+    return complete_fit(settings, t_r, confounds, components, verdict, task, followers), loaded
 
 
 def load_for_cleaning(
@@ -181,27 +198,35 @@ def _read_task(layout: Layout, n_volumes: int, t_r: float) -> Task | None:
         return None
 
 
-def _complete(
+def _followers(
+    mixing: np.ndarray,
+    task: Task | None,
+    confounds: Confounds,
+    t_r: float | None,
+    found: Decomposition | None,
+) -> list[dict[str, Any]]:
+    if not (task and t_r):
+        return []
+    return judge_components(mixing, task, confounds.volumes.kept, t_r, confounds.motion, found)
+
+
+def complete_fit(
     settings: Settings,
     t_r: float | None,
     confounds: Confounds,
     components: Components,
     verdict: Verdict,
     task: Task | None,
-    decomposition: Decomposition | None,
+    followers: list[dict[str, Any]],
+    steady: np.ndarray | None = None,
 ) -> Fit:
-    """Keep what follows the task, and build the cleaning."""
-    mixing, volumes, followers = components.mixing, confounds.volumes, []
+    """Keep what follows the task, and build the cleaning. Only a visit gives ``steady``."""
+    mixing, steady = components.mixing, confounds.volumes.steady if steady is None else steady
     if task and t_r:
-        followers = judge_components(
-            mixing, task, volumes.kept, t_r, confounds.motion, decomposition
-        )
         numbers = [own["component"] for own in followers if not own["motion"]]
         verdict = replace(verdict, follows_task=np.isin(np.arange(mixing.shape[1]) + 1, numbers))
     shares, design = verdict.removed_shares(settings.mode), task.regressors if task else None
-    cleaner = build_cleaner(
-        mixing, shares, settings.mode, confounds.groups, volumes.steady, t_r, design
-    )
+    cleaner = build_cleaner(mixing, shares, settings.mode, confounds.groups, steady, t_r, design)
     return Fit(settings, t_r, confounds, components, verdict, shares, cleaner, task, followers)
 
 

@@ -202,7 +202,7 @@ def fix_apply(options: FixApplyOptions) -> Result:
         return {"feat_highpass": layout.feat_highpass, "reviewed": bool(personal_labels(ica_dir))}
 
     layout = replace(layout, ica=ica_dir, labels=labels)
-    result = denoise(layout, settings, options.nthreads, write_fix_files)
+    [result] = denoise(layout, settings, options.nthreads, write_fix_files)
     for name, is_ours in are_ours(out, _MOTION_IMAGES).items():
         if is_ours and name not in result.record["outputs"]:  # left by other flags
             (out / name).unlink()

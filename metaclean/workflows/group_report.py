@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from urllib.parse import quote
 from metaclean.core.errors import InputError, StrPath
 from metaclean.io.atomic import staged_files, write_text
 from metaclean.io.names import RunFiles, run_name
-from metaclean.io.tables import write_table
+from metaclean.io.tables import read_json, write_table
 from metaclean.layouts.study import name_places
 from metaclean.report import group
 from metaclean.report.pages import render
@@ -57,13 +58,19 @@ def report_group(
     >>> metaclean.report_group([files.record_file], "group").outliers
     []
     """
-    paths = {
-        RunFiles(path.parent, run_name(path.stem)).ica_dir: path
-        for path in (Path(own).absolute() for own in records)
-    }
+    paths = dict(_with_components(Path(own).absolute()) for own in records)
     places = [place.with_record(paths[place.ica_dir]) for place in name_places(list(paths))]
     runs = with_unfinished(read_places(places), failures or {})
     return write_group(runs, Path(out) / f"{GROUP_STEM}.html")
+
+
+def _with_components(record: Path) -> tuple[Path, Path]:
+    """The .ica folder, and the record that goes with it: for a run of a visit, the visit's."""
+    visit = None
+    with suppress(InputError):  # its row will say what is wrong
+        visit = read_json(record).get("visit", {}).get("name")
+    files = RunFiles(record.parent, run_name(record.stem), visit)
+    return files.ica_dir, files.visit_file if visit else record
 
 
 def write_group(runs: Sequence[StudyRun], page_file: Path) -> GroupResult:
@@ -73,6 +80,7 @@ def write_group(runs: Sequence[StudyRun], page_file: Path) -> GroupResult:
         raise InputError(out, "there are no cleaned runs to compare", "Clean some runs first")
     if table_file.is_file() and not table_file.read_bytes().startswith(b"run\tcomponents\t"):
         raise InputError(table_file, "it exists, and is not a table of runs", "Move it away")
+    runs = [own for run in runs for own in run.each_run()]
     summaries = [run.summary for run in runs]
     outliers, chosen = group.find_outliers(summaries), group.worth_labelling(summaries)
     with staged_files(out) as staging:
@@ -92,7 +100,7 @@ def render_group(
         row |= {"key": (key := run.key), "isUnapplied": run.is_unapplied and run.can_be_cleaned}
         row["link"] = (f"run?run={key}" if run.marks else None) if is_served else _link(run, root)
     folders = [own.ica_dir for own in runs if own.place]
-    reviewed = [own.ica_dir for own in runs if any(own.marks)]
+    reviewed = list(dict.fromkeys(own.ica_dir for own in runs if any(own.marks)))
     commands = {}
     if folders and not is_served:
         commands["review"] = _command("review", os.path.commonpath(folders))

@@ -23,6 +23,7 @@ from metaclean.io.labels import read_labels
 from metaclean.io.record import Record, find_folder_record, find_record
 from metaclean.io.references import locate
 from metaclean.io.tables import read_json
+from metaclean.io.visit import recorded_images
 from metaclean.layouts.feat import MOTION_FILE
 from metaclean.report.content import Cleaning, RunReport
 from metaclean.workflows.confounds import ConfoundSources
@@ -70,7 +71,7 @@ class IcaFolder:
             self.record = own_output_record(out, self.decomposition.checksum)
             record = self.record or record
         cleaned = self.record and (out or self.record.path.with_suffix(".nii.gz"))
-        self.cleaned = cleaned if cleaned and cleaned.is_file() else None
+        self.cleaned: Any = cleaned if cleaned and cleaned.is_file() else None
         found = {
             name: record.find(name) if record else None
             for name in ("source", "motion", "model", "confounds_file")
@@ -81,13 +82,18 @@ class IcaFolder:
         if out and self.bold is None:
             raise InputError("-o", "the run to clean is not known", "Give it with --bold")
         feat_motion = feat / MOTION_FILE if feat and (feat / MOTION_FILE).is_file() else None
-        motion = ConfoundSources(
-            image_path(_first(self.bold, self.path)),
-            len(self.decomposition.mixing),
-            _first(options.motion, found["motion"], feat_motion),
-            found["confounds_file"],
-        ).motion_if_known()
-        self.fd = None if motion is None else framewise_displacement(motion)
+        if record and "runs" in record.content:
+            before, self.cleaned = recorded_images(record)
+            self.bold, fd = _first(options.bold, before), record.content["framewise_displacement"]
+            self.fd = None if fd is None else np.array(fd)
+        else:
+            motion = ConfoundSources(
+                image_path(_first(self.bold, self.path)),
+                len(self.decomposition.mixing),
+                _first(options.motion, found["motion"], feat_motion),
+                found["confounds_file"],
+            ).motion_if_known()
+            self.fd = None if motion is None else framewise_displacement(motion)
 
         self.model = load_classifier(options.model or found["model"], options.head)
         self._is_same_model = self._stored.get("model", {}).get("checksum") == self.model.checksum

@@ -21,6 +21,7 @@ from metaclean.clean.quality import (
     variance_shares,
 )
 from metaclean.clean.task import effects_left
+from metaclean.clean.visit import SharedCleaner
 from metaclean.core.runtime import log
 from metaclean.io.bold import LoadedRun
 from metaclean.io.confounds import find_confounds
@@ -29,9 +30,13 @@ from metaclean.io.motion import open_motion
 from metaclean.io.record import RECORD_VERSION, earlier_cleaning, sample_mask_fields
 from metaclean.io.references import refer_to
 from metaclean.io.tables import is_path
+from metaclean.io.visit import describe_stretch
 from metaclean.layouts.plan import Layout, Target
 from metaclean.workflows.cleaning import CleanedRun
 from metaclean.workflows.fitting import Fit
+from metaclean.workflows.visit import Visit
+
+_OF_WHOLE_VISIT = ("comparison", "component_variance")
 
 
 def describe_fit(fit: Fit, pipeline: str) -> dict[str, Any]:
@@ -80,11 +85,50 @@ def describe_cleaning(cleaned: CleanedRun) -> dict[str, Any]:
             "%s: metaclean has cleaned it already, and a second cleaning costs signal", file.path
         )
         lost = {"earlier cleaning": earlier, **lost}
-    left = int(cleaned.fit.model.fitted.sum()) - sum(lost.values())
+    return _describe_cost(cleaned.fit, cleaned.variance_removed, lost)
+
+
+def _describe_cost(fit: Fit, variance_removed: float, lost: dict[str, int]) -> dict[str, Any]:
+    left = int(fit.model.fitted.sum()) - sum(lost.values())
     return {
-        "variance_removed": cleaned.variance_removed,
+        "variance_removed": variance_removed,
         "degrees_of_freedom_lost": sum(lost.values()),
         "degrees_of_freedom": {"lost": lost, "left": left},
+    }
+
+
+def describe_member(visit: Visit, number: int, joint: dict[str, Any]) -> dict[str, Any]:
+    """A run's place in its visit, and the figures that only the whole visit has."""
+    ica_dir = visit.ica.ica_dir
+    assert ica_dir is not None
+    place = {"name": ica_dir.stem, "run": number + 1, "runs": len(visit.members)}
+    shared = {name: own for name, own in joint.items() if name in _OF_WHOLE_VISIT}
+    return {"visit": place | describe_stretch(visit.stretches[number]), **shared}
+
+
+def describe_visit(
+    visit: Visit, joint: dict[str, Any], lost: dict[str, int], records: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """The record of the visit as one long run, with all that it takes to clean it again."""
+    fit, first = visit.fit, records[0]
+    runs = [
+        {
+            "cleaned": member.layout.targets[0].out_file.name,
+            "bids_run": own.get("job", {}).get("run"),
+            **describe_stretch(member.stretch),
+            "inputs": own["inputs"],
+        }
+        for member, own in zip(visit.members, records, strict=True)
+    ]
+    lengths = [own.n_volumes for own in visit.stretches]
+    removed = float(np.average([own["variance_removed"] for own in records], weights=lengths))
+    return {
+        **{name: first[name] for name in ("source", "inputs", "job") if name in first},
+        **joint,
+        **_describe_cost(fit, removed, lost),
+        "settings": joint["settings"] | {"dummy_scans": fit.settings.dummy_scans},
+        "runs": runs,
+        "framewise_displacement": None if (fd := fit.confounds.fd) is None else fd.tolist(),
     }
 
 
@@ -103,6 +147,10 @@ def assess(cleaned: CleanedRun) -> tuple[Comparison | None, dict[str, Any]]:
     brain = fit.verdict.decomposition if isinstance(fit.verdict, Labelled) else run
     if not len(voxels := sample_tissue(brain)):
         return None, fields
+    if fit.t_r and not isinstance(fit.cleaner, SharedCleaner):  # first, while memory is free
+        fields["comparison"] = compare_cleanings(
+            run, brain_tissue(brain), kept, fit.cleaner, confounds.motion
+        )
     before, after = cleaned.at(voxels)
     comparison = compare(voxels, before, after, steady, confounds.fd)
     fields["quality"] = quality_figures(comparison, confounds.fd, steady)
@@ -111,10 +159,6 @@ def assess(cleaned: CleanedRun) -> tuple[Comparison | None, dict[str, Any]]:
     fields["component_variance"] = (
         variance_shares(fit.mixing[steady], before[steady]).round(5).tolist()
     )
-    if fit.t_r:
-        fields["comparison"] = compare_cleanings(
-            run, brain_tissue(brain), kept, fit.cleaner, confounds.motion
-        )
     if fit.t_r and fit.task:
         fields["task"]["effect_left"] = effects_left(before, after, fit.task, kept, fit.t_r)
     return comparison, fields

@@ -16,6 +16,7 @@ from metaclean.io.melodic import find_ica_dir, read_mixing
 from metaclean.io.record import Record, find_folder_record, read_record
 from metaclean.io.references import refer_to
 from metaclean.layouts.plain import clean_layout, run_layout
+from metaclean.layouts.plan import visit_layout
 from metaclean.workflows.bids.worker import reapply_run
 from metaclean.workflows.denoise import clean_run, denoise
 from metaclean.workflows.fix import fix_apply
@@ -154,13 +155,12 @@ def _repeat(record: Record, ica_dir: Path, nthreads: int | None) -> None:
         reapply_run(record, nthreads)
         return
     bold, stored = record.require("source"), content["settings"]
-    motion = content["inputs"].get("motion", {}).get("values") or record.require("motion")
     if content["pipeline"] == "fix" and bold:
         fix_apply(
             find_labels(ica_dir),
             bold.parent,
             record.path.parent,
-            motion=motion is not None,
+            motion="motion" in content["inputs"],
             highpass=content["feat_highpass"],
             aggressive=stored["mode"] == "aggressive",
             confounds=stored["confounds"],
@@ -171,13 +171,27 @@ def _repeat(record: Record, ica_dir: Path, nthreads: int | None) -> None:
     settings = Settings(
         **{k: v for k, v in stored.items() if k != "data"}, model=record.require("model")
     )
-    inputs = {name: record.require(name) for name in ("mask", "confounds_file")} | {
-        "motion": motion
-    }
-    inputs["events"] = [
-        record.require(name) for name in content["inputs"] if name.startswith("events")
-    ]
-    if content["pipeline"] == "run":
-        denoise(run_layout(bold, files, True, **inputs), settings, nthreads)
+    if content["pipeline"] != "run":
+        layout = clean_layout(bold, files.out_file, ica=ica_dir, **_inputs(record))
+    elif "runs" in content:
+        titles = [names.run_name(own["cleaned"]) for own in content["runs"]]
+        each = (names.RunFiles(files.folder, title, files.name) for title in titles)
+        layout = visit_layout(
+            [
+                run_layout(run.require("source"), own, True, **_inputs(run))
+                for run, own in zip(record.each_run(), each, strict=True)
+            ]
+        )
     else:
-        denoise(clean_layout(bold, files.out_file, ica=ica_dir, **inputs), settings, nthreads)
+        layout = run_layout(bold, files, True, **_inputs(record))
+    denoise(layout, settings, nthreads)
+
+
+def _inputs(record: Record) -> dict[str, Any]:
+    """The run's ``RunInputs``, where they are now."""
+    listed = record.content["inputs"]
+    return {
+        **{name: record.require(name) for name in ("mask", "confounds_file")},
+        "motion": listed.get("motion", {}).get("values") or record.require("motion"),
+        "events": [record.require(name) for name in listed if name.startswith("events")],
+    }

@@ -63,6 +63,23 @@ class StudyRun:
         return job.get("run") or names.without(name, *names.SPACE_ENTITIES)
 
     @property
+    def bids_names(self) -> list[str]:
+        """A visit stands for each of its runs."""
+        runs = self.record.content.get("runs", ()) if self.record else ()
+        return [own["bids_run"] for own in runs if own["bids_run"]] or [self.bids_name]
+
+    def each_run(self) -> list["StudyRun"]:
+        """A visit's runs, each with its own figures. Only the first is offered for labelling."""
+        if not (self.record and "runs" in self.record.content and self.summary.is_current):
+            return [self]
+        own, rows = self.summary, []
+        for number, record in enumerate(self.record.run_records()):
+            name = own.name.removesuffix(self.ica_dir.stem) + names.run_name(record.path.stem)
+            summary = summarise_run(name, own.state, own.cause, record.content, self.marks)
+            rows.append(replace(self, summary=replace(summary, need=None) if number else summary))
+        return rows
+
+    @property
     def can_be_cleaned(self) -> bool:
         """With the components that were reviewed: a stale run may need new ones."""
         return bool(self.record and self.marks and self.summary.is_current)
@@ -95,7 +112,7 @@ def with_unfinished(
     runs: Sequence[StudyRun], failures: Mapping[str, str], expected: Collection[str] | None = None
 ) -> list[StudyRun]:
     """One row for each run, however it went. ``expected`` names the source's runs, if known."""
-    listed = {run.bids_name for run in runs}
+    listed = {name for run in runs for name in run.bids_names}
     found = [
         run.in_state(State.FAILED, f"its last cleaning failed: {failures[run.bids_name]}")
         if run.bids_name in failures and not run.is_source_gone
@@ -166,6 +183,12 @@ def _identity(ica_dir: Path, record: Record | None) -> tuple[str, int]:
 
 def _why_stale(record: Record, checksum: str) -> str:
     content, written = record.content, record.path.stat().st_mtime_ns
+    if "runs" in content:
+        try:
+            causes = (_why_stale(own, checksum) for own in record.run_records())
+            return next(filter(None, causes), "")
+        except InputError as error:
+            return f"the record of one of its runs cannot be read ({error.subject})"
     if content["decomposition"] != checksum:
         return "it was decomposed again after it was cleaned"
     cleaned = find_image(record.path.parent, record.path.stem)

@@ -42,7 +42,7 @@ def denoise_like_aroma(
     for kind in kinds:
         layout = folder.layout(kind, options.bold, options.mask, ica_dir, labels)
         settings = Settings(tr=t_r, mode=folder.MODES[kind])
-        cleaned[kind] = denoise(layout, settings, options.nthreads).out_file
+        cleaned[kind] = denoise(layout, settings, options.nthreads)[0].out_file
     numbers = read_labels(labels, read_mixing(ica_dir)).noise_numbers
     write_text(folder.noise_list, ",".join(map(str, numbers)))
     return cleaned
@@ -60,7 +60,8 @@ def regress_columns(
     removed = np.isin(numbers, numbers if columns is None else columns)
     # In a mixing matrix leading zeros are dummy scans; in a design they are ordinary values.
     settings = Settings(mode=mode, dummy_scans=None if Path(design).name == "melodic_mix" else 0)
-    return denoise(Layout("regfilt", [target], ica=regressors, labels=removed), settings, nthreads)
+    layout = Layout("regfilt", [target], ica=regressors, labels=removed)
+    return denoise(layout, settings, nthreads)[0]
 
 
 def write_thresholded_maps(ica_dir: Path, threshold: float = 0.5) -> None:

@@ -16,7 +16,7 @@ from metaclean.core.options.declare import (
     option,
     positive,
 )
-from metaclean.core.options.denoising import Reporting
+from metaclean.core.options.denoising import Joining, Reporting
 
 _GB_PER_UNIT = {"k": 1024**-2, "m": 1 / 1024, "g": 1, "t": 1024}
 
@@ -56,7 +56,7 @@ class SelectionOptions(Options):
 
 
 @dataclass(frozen=True)
-class OutputOptions(Reporting):
+class OutputOptions(Joining, Reporting):
     layout: Literal["metaclean", "fmriprep"] | None = option(
         "fmriprep writes a dataset that stands in for fMRIPrep's (default: as OUT is, or metaclean)"
     )

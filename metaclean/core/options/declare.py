@@ -25,6 +25,7 @@ Check = Callable[[Any], str | None]  # gives the remedy for a wrong value
 File = Annotated[StrPath, "file"]
 Image = Annotated[Any, "file", "path or image"]
 Data = Annotated[Any, "file", "path, array or data frame"]
+PerRun = Annotated[Any, "file for each run"]  # one such value, or a list of them
 Folder = Annotated[StrPath, "folder"]
 FileOrFolder = Annotated[StrPath, "file or folder"]
 FileOrName = Annotated[StrPath, "file or name", "path or str"]

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 from metaclean.core.errors import InputError
 from metaclean.core.options.declare import (
@@ -14,6 +14,7 @@ from metaclean.core.options.declare import (
     Image,
     Options,
     Output,
+    PerRun,
     Seeded,
     Threads,
     argument,
@@ -174,7 +175,22 @@ class _OfFolder(Options):
 
 
 @dataclass(frozen=True)
-class RunOptions(Threads, Reporting, Settings, RunInputs, _OfRun):
+class Joining(Options):
+    multi_run: bool = option("decompose the runs of one visit together", False)
+
+
+def _for_each_run(name: str) -> Any:
+    declared = next(own for own in fields(RunInputs) if own.name == name).metadata
+    summary = f"{declared['help']}; with --multi-run, repeat it for each run"
+    return option(summary, None, declared["metavar"], action="append")
+
+
+@dataclass(frozen=True)
+class RunOptions(Threads, Joining, Reporting, Settings, RunInputs):
+    bold: PerRun = argument("a motion-corrected 4D run, or a visit's runs", "BOLD", nargs="+")
+    mask: PerRun | None = _for_each_run("mask")
+    motion: PerRun | None = _for_each_run("motion")
+    confounds_file: PerRun | None = _for_each_run("confounds_file")
     out: Output = output("output folder")
 
 

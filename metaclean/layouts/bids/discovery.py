@@ -64,6 +64,12 @@ class Image:
         return self.extension == CIFTI_EXTENSION
 
     @property
+    def space(self) -> tuple[str, ...]:
+        """What the same image of another run has in common with it."""
+        kept = (*SPACE_ENTITIES, "echo")
+        return *sorted(f"{k}-{v}" for k, v in key_of(self.name) if k in kept), self.extension
+
+    @property
     def echo(self) -> int | None:
         number = entities(self.name).get("echo", "")
         return int(number) if number.isdigit() else None

@@ -1,7 +1,7 @@
 """One run's work: which images to clean, where they go, and whether that is already done."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,20 +28,34 @@ from metaclean.layouts.bids.dataset import completed_sidecar, uri_of
 from metaclean.layouts.bids.discovery import BidsRun, Image, acquisition_of, echo_rank
 from metaclean.layouts.bids.events import find_raw_datasets, inherited_events
 from metaclean.layouts.bids.selection import in_space
-from metaclean.layouts.plan import Layout, Target
+from metaclean.layouts.bids.visits import decomposed_images, require_same_spaces
+from metaclean.layouts.plan import Layout, Target, visit_layout
 
 PIPELINE = "bids"
 
 
 @dataclass(frozen=True)
 class Job:
-    """``model_stamp`` stands for the model's file, which is then read once for all jobs."""
+    """``model_stamp`` stands for the model's file, which is then read once for all jobs.
+
+    ``visit`` is all the runs that are decomposed together, if there are several.
+    """
 
     run: BidsRun
     out: Path
     settings: Settings
     model_stamp: str | None
     outputs: OutputOptions
+    visit: tuple[BidsRun, ...] = ()
+
+    @cached_property
+    def members(self) -> list["Job"]:
+        """The jobs that are done as one: those of the visit's runs, or just this."""
+        return [replace(self, run=own) for own in self.visit] or [self]
+
+    @cached_property
+    def _decomposed_together(self) -> list[Image]:
+        return decomposed_images(self.visit, self.folder, self._is_asked_for)
 
     @property
     def folder(self) -> Path:
@@ -70,6 +84,8 @@ class Job:
     @cached_property
     def decomposed(self) -> Image:
         """The volume whose ICA cleans every space. A volume that has an ICA stays the choice."""
+        if self.visit:
+            return self._decomposed_together[self.visit.index(self.run)]
         volumes = self.run.require_volumes()
         earlier = [own for own in sorted(self.folder.glob("*.ica")) if self._is_own(own.stem)]
         for ica_dir in earlier:
@@ -98,7 +114,7 @@ class Job:
     def _is_own(self, name: str) -> bool:
         parts = {entities(image.name).get("part") for image in self.run.images}
         is_same = acquisition_of(name) == acquisition_of(self.run.name)
-        return is_same and entities(name).get("part") in parts
+        return is_same and not names.is_visit(name) and entities(name).get("part") in parts
 
     @property
     def _anatomy(self) -> list[Path]:
@@ -136,7 +152,9 @@ class Job:
 
     @property
     def files(self) -> names.RunFiles:
-        return names.RunFiles(self.folder, self.decomposed.name)
+        together = [own.name for own in self._decomposed_together] if self.visit else None
+        visit = names.visit_name(together) if together else None
+        return names.RunFiles(self.folder, self.decomposed.name, visit)
 
     @cached_property
     def images(self) -> list[Image]:
@@ -148,7 +166,7 @@ class Job:
                 raise InputError("--output-spaces", cause, f"Choose among those of {present}")
         return [self.decomposed] + [
             image
-            for image in self.run.images
+            for image in sorted(self.run.images, key=lambda own: own.space if self.visit else ())
             if image != self.decomposed
             and (self._is_asked_for(image) or self.cleaned_file(image).is_file())
         ]
@@ -159,6 +177,12 @@ class Job:
         )
 
     def layout(self) -> Layout:
+        """That of the whole visit, if the run is part of one."""
+        if self.visit:
+            require_same_spaces([own.images for own in self.members])
+        return visit_layout([own._own_layout() for own in self.members])
+
+    def _own_layout(self) -> Layout:
         """Every volume's header is checked here, before any work is done."""
         for path in (
             own for image in self.images for own in (image.path, image.mask, image.sidecar)
@@ -189,6 +213,7 @@ class Job:
             events_were_found=True,
             tables=f"{self.run.name}_desc-metaclean",
             report_file=self.files.report_file if self.outputs.report else None,
+            t_r=self.stated_tr(),
         )
 
     def _sidecar(self, image: Image) -> dict[str, Any]:
@@ -223,6 +248,12 @@ class Job:
 
     def signature(self) -> dict[str, Any]:
         """All that the cleaned files depend on. No path is in it, so a study may move."""
+        if not self.visit:
+            return self._own_signature
+        return {"visit": {own.run.name: own._own_signature for own in self.members}}
+
+    @property
+    def _own_signature(self) -> dict[str, Any]:
         inputs = [path for own in self.images for path in (own.path, own.mask, own.sidecar)]
         inputs += self.measured[1].values() if self.as_fmriprep else ()
         stamps = {path.name: file_stamp(path) for path in (self.run.confounds, *inputs) if path}
@@ -249,6 +280,7 @@ class Job:
         return (
             record.get("signature") == self.signature()
             and are_intact(self.folder, record["outputs"])
+            and (not self.visit or self.files.visit_file.is_file())
             and (not self.outputs.report or self.files.report_file.is_file())
         )
 
@@ -268,8 +300,9 @@ class Job:
 
     def is_done(self) -> bool:
         try:
-            return self.is_cleaned() and not (
-                self.missing_connectomes() or self.missing_companions()
+            return all(
+                own.is_cleaned() and not (own.missing_connectomes() or own.missing_companions())
+                for own in self.members
             )
         except (InputError, OSError):
             return False  # trying the run will say what is wrong
@@ -280,6 +313,7 @@ class Job:
         return {
             "folder": self.run.folder.as_posix(),
             "run": self.run.name,
+            "visit": [own.name for own in self.visit],
             "settings": self._plain_settings,
             "spaces": list(self.outputs.output_spaces),
             "atlases": [

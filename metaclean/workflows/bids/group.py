@@ -73,7 +73,12 @@ def summarise_dataset(
                 "%s: its corrections are not applied yet: run the participant level again",
                 run.summary.name,
             )
-    records = [run.record.content for run in runs if run.record and run.summary.is_current]
+    records = [
+        own.content
+        for run in runs
+        if run.record and run.summary.is_current
+        for own in run.record.run_records()
+    ]
     if records and is_whole:
         write_methods(out / METHODS_FILE, records, with_results=True)
     stem = GROUP_STEM if is_whole else GROUP_STEM.replace("_", f"_{_label(selection)}_", 1)

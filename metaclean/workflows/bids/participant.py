@@ -22,6 +22,7 @@ from metaclean.layouts.bids.dataset import (
 from metaclean.layouts.bids.discovery import find_root
 from metaclean.layouts.bids.job import Job
 from metaclean.layouts.bids.selection import Selection
+from metaclean.layouts.bids.visits import group_visits
 from metaclean.report.methods import write_methods
 from metaclean.workflows.bids.fmriprep import Fmriprep
 from metaclean.workflows.bids.resources import Resources
@@ -124,7 +125,11 @@ def clean_dataset(
         selection = replace(selection, participants=ready)
 
     stamp = model_stamp(settings.model)
-    jobs = [Job(run, out, settings, stamp, wanted) for run in selection.runs(root)]
+    runs = selection.runs(root)
+    jobs = [
+        Job(own[0], out, settings, stamp, wanted, tuple(own) if own[1:] else ())
+        for own in (group_visits(runs) if wanted.multi_run else ([run] for run in runs))
+    ]
     if not any(job.run.volumes for job in jobs):  # one message, where every run has the same
         jobs[0].run.require_volumes()
     write_dataset_files(out, root, layout)
@@ -156,24 +161,30 @@ def _checked_atlases(atlases: Sequence[StrPath]) -> tuple[str, ...]:
 
 def _do_pending(jobs: list[Job], resources: Resources, result: DatasetResult) -> None:
     pending = {job.run.name: job for job in jobs if not job.is_done()}
-    for job in jobs:
-        if job.run.name not in pending:
-            result.up_to_date.append(job.run.name)
-            note_failure(job.out, job.run.name, None)
+    finished = [own for job in jobs if job.run.name not in pending for own in job.members]
+    for job in finished:
+        result.up_to_date.append(job.run.name)
+        note_failure(job.out, job.run.name, None)
     to_do = list(pending.values())
-    log.info("Runs: %d to do, %d up to date", len(to_do), len(result.up_to_date))
+    log.info(
+        "Runs: %d to do, %d up to date",
+        sum(len(job.members) for job in to_do),
+        len(result.up_to_date),
+    )
 
     def done(outcome: Outcome) -> None:
         job = pending.pop(outcome.run)
-        note_failure(job.out, outcome.run, outcome.error, outcome.details)
+        runs = [own.run.name for own in job.members]
+        for run in runs:
+            note_failure(job.out, run, outcome.error, outcome.details)
         status = "failed" if outcome.error else "done"
-        log.info("[%d/%d] %s: %s", len(to_do) - len(pending), len(to_do), outcome.run, status)
+        log.info("[%d/%d] %s: %s", len(to_do) - len(pending), len(to_do), ", ".join(runs), status)
         for warning in outcome.warnings:
             log.warning("%s: %s", outcome.run, warning)
         if outcome.error is None:
-            result.cleaned.append(outcome.run)
+            result.cleaned += runs
             return
-        result.failed[outcome.run] = outcome.error
+        result.failed |= dict.fromkeys(runs, outcome.error)
         if resources.stop_on_first_crash:
             raise _StopEarly
 
@@ -188,7 +199,7 @@ def _do_pending(jobs: list[Job], resources: Resources, result: DatasetResult) ->
 
             schedule(to_do, resources, done)
     result.cleaned.sort()
-    result.not_tried = list(pending)
+    result.not_tried = [own.run.name for job in pending.values() for own in job.members]
 
 
 add_parameters(clean_dataset, in_reading_order(OutputOptions))

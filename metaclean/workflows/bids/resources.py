@@ -58,6 +58,11 @@ class Resources(ResourceOptions):
 
 
 def memory_needed_gb(job: Job) -> float:
+    """The runs of a visit are all held at once."""
+    return sum(map(_run_memory_gb, job.members))
+
+
+def _run_memory_gb(job: Job) -> float:
     try:
         volumes = [(image.path, image.mask) for image in job.images if image.is_volume]
         # A surface run is held whole, as it was read and as it will be written.

@@ -4,8 +4,8 @@ import logging
 import shutil
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,14 @@ from metaclean.core.options.denoising import Settings
 from metaclean.core.runtime import log
 from metaclean.io.atomic import STAGING_PREFIX, finish_publishing, write_json
 from metaclean.io.links import link_file
-from metaclean.io.names import RunFiles, run_name
+from metaclean.io.names import VISIT_RECORD_ENDING, RunFiles, run_name
 from metaclean.io.record import Record
 from metaclean.io.references import locate
 from metaclean.io.stamps import model_stamp
 from metaclean.layouts.bids.dataset import note_failure, require_apart
 from metaclean.layouts.bids.discovery import runs_in
 from metaclean.layouts.bids.job import Job
-from metaclean.workflows.denoise import denoise
+from metaclean.workflows.denoise import Extras, denoise
 from metaclean.workflows.fitting import Fit
 
 
@@ -40,7 +40,7 @@ class Outcome:
 
 def bring_up_to_date(job: Job, nthreads: int | None) -> None:
     """Do what is missing or stale. A second job for the same run waits, then finds it done."""
-    missing = job.missing_companions()
+    missing = {path: own for run in job.members for path, own in run.missing_companions().items()}
     for root in (job.run.root, *job.outputs.anat_derivatives):
         require_apart(
             {job.folder, *(own.parent for own in missing)}, Path(root), job.run.folder.parts[0]
@@ -48,27 +48,43 @@ def bring_up_to_date(job: Job, nthreads: int | None) -> None:
     locks = job.out / "logs" / ".locks"
     for folder in (locks, job.folder):
         folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(locks / f"{job.run.name}.lock"):
+    with ExitStack() as held:
+        for name in sorted(own.run.name for own in job.members):
+            held.enter_context(FileLock(locks / f"{name}.lock"))
         finish_publishing(job.folder)
         for unfinished in job.folder.glob(f"{STAGING_PREFIX}*/{job.files.ica_dir.name}"):
             shutil.rmtree(unfinished.parent, ignore_errors=True)  # its job was killed
-        if not job.is_cleaned():
+        if not all(own.is_cleaned() for own in job.members):
             _clean(job, nthreads)
         for target, companion in missing.items():
             if isinstance(companion, Path):
                 link_file(companion, target)
             else:
                 write_json(target, companion)
-        for atlas in job.missing_connectomes():
-            from metaclean.workflows.bids.connectomes import add_connectome
+        for own in job.members:
+            for atlas in own.missing_connectomes():
+                from metaclean.workflows.bids.connectomes import add_connectome
 
-            add_connectome(job, atlas, nthreads)
+                add_connectome(own, atlas, nthreads)
 
 
 def _clean(job: Job, nthreads: int | None) -> None:
+    records = [own.read_record() for own in job.members]
+    extras = [_extras_of(own) for own in job.members]
+    denoise(job.layout(), job.settings, nthreads, *extras)
+    for own, earlier in zip(job.members, records, strict=True):
+        remade = {own.cleaned_file(image).name for image in own.images}
+        for name in earlier.get("outputs", ()):
+            if "_bold." in name and not name.endswith(".json") and name not in remade:
+                log.warning("%s is from an earlier cleaning: its source is gone", name)
+        asked = map(own.connectome_key, own.outputs.atlases)
+        for atlas in {*earlier.get("connectomes", ())} - {*asked}:
+            log.warning("removed the connectome %s, which is out of date: give --atlas", atlas)
+
+
+def _extras_of(job: Job) -> Extras:
     # The signature comes first, so that an input that changes meanwhile makes the run stale.
     fields: dict[str, Any] = {"job": job.to_json(), "signature": job.signature()}
-    earlier = job.read_record()
 
     def extras(staging: Path, fit: Fit, _loaded: object) -> dict[str, Any]:
         if job.events:
@@ -86,15 +102,7 @@ def _clean(job: Job, nthreads: int | None) -> None:
         dropped = write_confounds_table(job, staging, fit.confounds.volumes, fit.t_r)
         return {**fields, "dropped_confounds": dropped}
 
-    denoise(job.layout(), replace(job.settings, tr=job.stated_tr()), nthreads, extras)
-    remade = {job.cleaned_file(image).name for image in job.images}
-    for name in earlier.get("outputs", ()):
-        if "_bold." in name and not name.endswith(".json") and name not in remade:
-            log.warning("%s is from an earlier cleaning: its source is gone", name)
-    for atlas in {*earlier.get("connectomes", ())} - {
-        *map(job.connectome_key, job.outputs.atlases)
-    }:
-        log.warning("removed the connectome %s, which is out of date: give --atlas", atlas)
+    return extras
 
 
 def reapply_run(record: Record, nthreads: int | None = None) -> None:
@@ -106,10 +114,15 @@ def reapply_run(record: Record, nthreads: int | None = None) -> None:
     if run is None:
         remedy = "Run `metaclean bids` again where fMRIPrep's output is, to apply the corrections"
         raise InputError(record.path, f"the preprocessed run {recorded['run']} is gone", remedy)
+    visit = tuple(own for own in runs if own.name in recorded.get("visit", ()))
+    if gone := sorted({*recorded.get("visit", ())} - {own.name for own in visit}):
+        raise InputError(record.path, f"the preprocessed run {gone[0]} is gone", "Restore it")
+    files = RunFiles(here, record.path.name.removesuffix(VISIT_RECORD_ENDING))
+    files = files if visit else RunFiles(here, run_name(record.path.stem))
     settings = Settings(**recorded["settings"] | {"model": record.require("model")})
     outputs = OutputOptions(
         output_spaces=recorded["spaces"],
-        report=RunFiles(here, run_name(record.path.stem)).report_file.is_file(),
+        report=files.report_file.is_file(),
         atlases=[
             own if isinstance(own, str) else locate(own, here) or own["absolute"]
             for own in recorded["atlases"]
@@ -122,11 +135,11 @@ def reapply_run(record: Record, nthreads: int | None = None) -> None:
             locate(own, here) or own["absolute"] for own in recorded.get("anatomy", ())
         ],
     )
-    job = Job(
-        run, record.path.absolute().parents[depth], settings, model_stamp(settings.model), outputs
-    )
+    out = record.path.absolute().parents[depth]
+    job = Job(run, out, settings, model_stamp(settings.model), outputs, visit)
     bring_up_to_date(job, nthreads)
-    note_failure(job.out, run.name, None)
+    for own in job.members:
+        note_failure(out, own.run.name, None)
 
 
 def attempt(job: Job, nthreads: int, verbose: bool = False) -> Outcome:
