@@ -292,7 +292,8 @@ def _common_brain(members: Sequence[Member]) -> Mask:
             cause = f"its brain does not lie where that of {other} does"
             raise InputError(path, cause, "Align the runs, or clean them apart")
         means = first.mean[common], member.mean[common]
-        if all(map(has_anatomy, means)) and (r := correlation(*means) or 0) < _LEAST_LIKENESS:
+        has_contrast = all(has_anatomy(own) and own.std() > own.mean() / 20 for own in means)
+        if has_contrast and (r := correlation(*means) or 0) < _LEAST_LIKENESS:
             with noting_warnings() as noted:
                 text = "%s: its mean image is unlike that of %s (r = %.2f): are they aligned?"
                 log.warning(text, path, other, r)

@@ -91,7 +91,7 @@ def assert_same_series(found, expected):
     """Outside the brain, the volume before a blank one counts twice in the mean."""
     means = [own.mean(axis=0) for own in (found, expected)]
     np.testing.assert_allclose(found - means[0], expected - means[1], atol=0.05)
-    assert (abs(means[0] - means[1]) < 0.002 * means[1] + 0.5).all()
+    assert abs(means[0] - means[1]).mean() < 2e-4 * means[1].mean()
 
 
 @pytest.mark.parametrize("mode", ["soft", "aggressive"])
