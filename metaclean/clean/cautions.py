@@ -77,6 +77,7 @@ def result_warnings(record: Mapping[str, Any]) -> list[str]:
     for condition, share in (record.get("task") or {}).get("effect_left", {}).items():
         if share is not None and share < LOW_EFFECT_LEFT:
             found.append(
-                f"only {share:.0%} of the effect of {condition!r} is left: review the components"
+                f"only {share:.0%} of the effect of {condition!r} is left: check the "
+                "labels and the confounds"
             )
     return found

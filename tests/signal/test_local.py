@@ -61,6 +61,27 @@ def test_a_weak_effect_survives_and_the_artefacts_do_not(simulation, on_surface)
     assert lost["local"] < 0.6 * lost["soft"]
 
 
+@given(st.integers(0, 1000), st.integers(1, 6), st.sampled_from([None, 0.4, 3.0]))
+def test_any_small_run_comes_out_finite_and_no_noisier(seed, count, t_r):
+    rng = np.random.default_rng(seed)
+    volume, n_volumes = np.ones(rng.integers(1, 7, 3), bool), rng.integers(14, 40)
+    mask, courses = (
+        Mask(Grid(volume.shape, np.diag([3, 3, 3, 1])), volume),
+        rng.normal(size=(n_volumes, count)),
+    )
+    series = 3 * courses @ rng.normal(size=(count, len(mask))) + rng.normal(
+        size=(n_volumes, len(mask))
+    )
+    series = (500 + series * (rng.random(len(mask)) < 0.8)).astype("f4")  # some are constant
+    confounds, fitted = {"repeat": courses[:, : seed % 2]}, np.arange(n_volumes) >= seed % 3
+    cleaner = build_cleaner(courses, np.ones(count), "local", confounds, fitted, t_r)
+    regression, lost = cleaner.fit(series, mask)
+    cleaned = regression.cleaned_at(series)
+    assert cleaned.var(axis=0).sum() <= 1.01 * series.var(axis=0).sum() + 1e-3
+    assert lost.min() >= 0 and lost.max() <= count + 1e-3
+    np.testing.assert_array_equal(cleaned[~fitted], series[~fitted])
+
+
 def test_strong_noise_is_removed_whole(simulation):
     artefacts = 20 * simulation.part(signal=False)
     cleaned, _ = clean(simulation, simulation.run.series + artefacts)
