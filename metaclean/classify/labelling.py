@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from metaclean.classify.predict import Prediction
 
 DOUBTFUL_BETWEEN = (0.1, 0.9)
-PARTIAL_BETWEEN = (0.15, 0.85)
+PARTIAL_BETWEEN = (0.1, 0.9)
 # Explaining every one of a few hundred components would add seconds to a run.
 MAX_ALL_EXPLAINED, N_DOUBTFUL_EXPLAINED = 64, 24
 

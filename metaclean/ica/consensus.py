@@ -37,5 +37,5 @@ def consensus_rotation(whitened: np.ndarray, seed: int) -> Rotation:
     for matrix in quick:
         cosines = full.matrix.T @ matrix
         closest = np.abs(cosines).argmax(axis=1)
-        total += matrix[:, closest] * cosines[np.arange(count), closest]
+        total += matrix[:, closest] * cosines[np.arange(count), closest] ** 3
     return replace(full, matrix=orthogonalise(total))
