@@ -133,8 +133,13 @@ def test_adapted_model_feeds_label_and_follows_the_labels(bold, tmp_path):
         outputs = run(workflow, tmp_path)[0]["label"]
         return pd.read_table(outputs.components_file).p_signal.to_numpy()
 
-    first, second = noise_after_learning([1, 2, 3, 4, 5, 6]), noise_after_learning([*range(7, 13)])
-    assert first[:6].mean() < second[:6].mean() and first[6:].mean() > second[6:].mean()
+    # The model's own labels, then their opposite: arbitrary ones would teach it nothing.
+    noise = metaclean.label(ica_dir, tmp_path / "own").labels.noise
+    first, second = (
+        noise_after_learning((np.flatnonzero(n) + 1).tolist()) for n in (noise, ~noise)
+    )
+    assert first[noise].mean() < second[noise].mean()
+    assert first[~noise].mean() > second[~noise].mean()
 
 
 def test_making_a_node_does_not_look_for_updates_or_import_torch(tmp_path):
