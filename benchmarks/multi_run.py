@@ -90,7 +90,12 @@ def peak_memory_gb(n_volumes, n_voxels):
         del volumes, volume, maps
         command = [sys.executable, "-m", "metaclean", "run", *sorted(Path(folder).glob("run*"))]
         command += ["--multi-run", "--mask", mask_file, "--tr", "0.72", "--dummy-scans", "5"]
-        subprocess.run([*command, "--dim", "200", "-o", f"{folder}/out"], check=True)
+        command += ["--dim", "200", "-o", f"{folder}/out"]
+        if subprocess.run(command, check=False).returncode:  # the model keeps none of such maps
+            Path(folder, "out/visit.ica/metaclean_corrections.txt").write_text(
+                f"{[*range(1, 181)]}"
+            )
+            subprocess.run(command, check=True)
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
 
 

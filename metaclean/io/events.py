@@ -1,5 +1,6 @@
 """A task's timing: BIDS events, FSL's three columns, or FEAT's design.mat."""
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from metaclean.clean.task import Task, response
 from metaclean.core.errors import InputError
+from metaclean.core.runtime import log
 from metaclean.io.confounds import read_regressors
 from metaclean.io.tables import Table, as_matrix, frame_as_table, is_path, read_table, read_text
 
@@ -59,7 +61,12 @@ def _from_table(table: Table) -> tuple[np.ndarray, np.ndarray]:
     events = np.column_stack(
         [table.numbers("onset"), np.nan_to_num(table.numbers("duration")), heights]
     )
-    kinds = np.array(table.text("trial_type") if "trial_type" in table else ["task"] * len(table))
+    words = table.text("trial_type") if "trial_type" in table else ["task"] * len(table)
+    kinds = np.array([unicodedata.normalize("NFKC", word) for word in words])
+    spelled: dict[str, str] = {}
+    for kind in dict.fromkeys(kinds.tolist()):
+        if (first := spelled.setdefault(kind.casefold().rstrip("."), kind)) != kind:
+            log.warning("%s: %r and %r count as two conditions", table.path, first, kind)
     timed = ~np.isnan(events[:, 0])
     return events[timed], kinds[timed]
 

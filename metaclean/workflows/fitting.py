@@ -190,12 +190,15 @@ def _read_task(layout: Layout, n_volumes: int, t_r: float) -> Task | None:
         if layout.events_were_found and len(layout.events) > 1:
             cause = f"{layout.events[1].name} applies to the run just as well"
             raise InputError(layout.events[0], cause, "Keep one of them")
-        return read_task(layout.events, n_volumes, t_r)
+        task = read_task(layout.events, n_volumes, t_r)
     except (InputError, OSError) as error:
         if not layout.events_were_found:
             raise
         log.warning("cleaning without the run's events, which cannot be used: %s", error)
         return None
+    if task is None and len(layout.events) and not layout.events_were_found:
+        log.warning("--events holds no event within the run, so it is cleaned as one at rest")
+    return task
 
 
 def _followers(

@@ -88,3 +88,11 @@ def test_a_task_that_the_model_would_remove_is_kept(
 
     record = metaclean.apply_corrections(result.files.ica_dir, [number])
     assert record["noise_components"] == [number] and record["task"]["conditions"] == ["<faces>"]
+
+
+def test_conditions_that_differ_only_in_spelling_are_joined_or_named(tmp_path, caplog):
+    kinds = ["caf\u00e9", "cafe\u0301", "left", "Left."]
+    rows = "".join(f"{20 * number}\t5\t{kind}\n" for number, kind in enumerate(kinds))
+    (path := tmp_path / "events.tsv").write_text(f"onset\tduration\ttrial_type\n{rows}", "utf-8")
+    assert read_task([path], 100, 2).conditions == ["caf\u00e9", "left", "Left."]
+    assert "'left' and 'Left.' count as two conditions" in caplog.text
