@@ -95,9 +95,9 @@ def _entries(spec: Any) -> list[tuple[str, str, str]]:
     def kind(trait: Any) -> str:
         name = type(trait.trait_type).__name__.lower()
         plain = trait.documented_type or ("path" if name in ("file", "directory") else name)
-        return re.sub(r",? (or image|array or data frame)", "", plain) + ", required" * bool(
-            trait.mandatory
-        )
+        return re.sub(
+            r",? (or image|or data in memory|array or data frame)", "", plain
+        ) + ", required" * bool(trait.mandatory)
 
     names = sorted(declared, key=lambda name: (not declared[name].mandatory, order.index(name)))
     return [(name, kind(declared[name]), declared[name].desc) for name in names]

@@ -19,11 +19,13 @@ _FLAG = re.compile(
 _KEYWORDS = {
     "-o": "out",
     "-h": "highpass",
+    "--bids-filter-file": "filter_file",
     "--mem-mb": "mem_gb",
     "--pair": "pairs",
     "--participant-label": "participants",
     "--run-fmriprep": "fmriprep",
     "--target": "targets",
+    "--task-id": "tasks",
 }
 
 

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from metaclean.classify.labelling import classify
 from metaclean.core.errors import InputError, StrPath, naming_keywords
-from metaclean.core.options.declare import Threads, add_parameters, in_reading_order
-from metaclean.core.options.denoising import RunInputs, RunOptions, Settings
+from metaclean.core.options.declare import Threads, add_parameters
+from metaclean.core.options.denoising import RunInputs, Settings
 from metaclean.core.runtime import limit_threads, noting_warnings
 from metaclean.ica.match import is_of_another_run
 from metaclean.io.atomic import write_text
@@ -163,6 +163,4 @@ class Denoiser(_Parameters, BaseEstimator):
         return image
 
 
-add_parameters(
-    Denoiser, [own for own in in_reading_order(RunOptions) if own in _OPTIONS], **_NILEARN_NAMES
-)
+add_parameters(Denoiser, _OPTIONS, **_NILEARN_NAMES)

@@ -135,7 +135,7 @@ def fit_given_components(layout: Layout, settings: Settings) -> tuple[Fit, Loade
     summary = melodic.ica_summary(ica_dir) if ica_dir else {}
     if "runs" in summary:
         cause = f"its components are of {summary['runs']} runs, which are cleaned together"
-        raise InputError(str(ica_dir), cause, "Clean them again with metaclean review --apply")
+        raise InputError(str(ica_dir), cause, "Clean them again with `metaclean review --apply`")
     verdict = _read_verdict(layout, ica_dir, stored)
     mixing, dummy_scans = _align(stored, file, settings.dummy_scans, source)
     is_foreign = layout.pipeline == "clean" and not summary
