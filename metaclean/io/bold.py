@@ -236,7 +236,7 @@ def _memory_gb(bold: ImageFile, mask: Mask, has_outside: bool) -> float:
     n_components = min(n_volumes / 2, DEFAULT_MAX_COMPONENTS)
     values = len(mask) * (n_volumes + 3.5 * n_components + 100) + 12 * n_volumes**2 + 20 * n_grid
     values += has_outside * n_grid * (0.6 * n_components + 30)
-    return _LIBRARIES_GB + 4e-9 * values
+    return float(_LIBRARIES_GB + 4e-9 * values)
 
 
 def require_memory(bold: ImageFile, mask: Mask, has_outside: bool = False) -> None:
