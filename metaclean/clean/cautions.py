@@ -74,7 +74,7 @@ def result_warnings(record: Mapping[str, Any]) -> list[str]:
         found.append(
             f"planted weak effects stand out only {detection:.0%} as well as with no cleaning"
         )
-    for condition, share in (record.get("task") or {}).get("effect_left", {}).items():
+    for condition, share in (record.get("task_effects") or {}).get("effect_left", {}).items():
         if share is not None and share < LOW_EFFECT_LEFT:
             found.append(
                 f"only {share:.0%} of the effect of {condition!r} is left: check the "

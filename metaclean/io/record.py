@@ -54,7 +54,7 @@ class Record:
     @property
     def kept_for_task(self) -> list[int]:
         """The components, from 1, that follow the task and were kept whatever the model said."""
-        followers = self.content.get("task", {}).get("components", ())
+        followers = self.content.get("task_effects", {}).get("components", ())
         return [own["component"] for own in followers if own["kept"]]
 
     @property

@@ -86,7 +86,7 @@ def _paragraph(record: Record) -> str:
         f"{regression[settings['mode']]} ({kind}), "
         "with the same time courses in every output space.",
         "Components that followed the task were kept, unless they were plainly motion."
-        * ("task" in record),
+        * ("task_effects" in record),
         *_joint_model(settings, "motion" in record["inputs"]),
     ]
     return " ".join(filter(None, sentences))

@@ -106,7 +106,7 @@ def run(options: RunOptions) -> Any:
     >>> result = metaclean.run(example.bold, "out", events=example.events, highpass=100)
     >>> result.out_file.name
     'sub-01_task-motor_desc-metaclean_bold.nii.gz'
-    >>> result.record["task"]["conditions"]
+    >>> result.record["task_effects"]["conditions"]
     ['left', 'right']
     """
     bolds = as_runs(options.bold)

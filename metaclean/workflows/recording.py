@@ -140,7 +140,7 @@ def assess(cleaned: CleanedRun) -> tuple[Comparison | None, dict[str, Any]]:
     if fit.task:
         is_kept = fit.shares == 0
         followers = [{**own, "kept": bool(is_kept[own["component"] - 1])} for own in fit.followers]
-        fields["task"] = {"conditions": fit.task.conditions, "components": followers}
+        fields["task_effects"] = {"conditions": fit.task.conditions, "components": followers}
     if not isinstance(loaded, LoadedRun):
         return None, fields
     run, steady = loaded.run, fit.model.fitted
@@ -160,7 +160,7 @@ def assess(cleaned: CleanedRun) -> tuple[Comparison | None, dict[str, Any]]:
         variance_shares(fit.mixing[steady], before[steady]).round(5).tolist()
     )
     if fit.t_r and fit.task:
-        fields["task"]["effect_left"] = effects_left(before, after, fit.task, kept, fit.t_r)
+        fields["task_effects"]["effect_left"] = effects_left(before, after, fit.task, kept, fit.t_r)
     return comparison, fields
 
 

@@ -84,7 +84,11 @@ def test_every_commands_output_is_the_option_that_is_checked():
 
 def test_image_holds_every_extra():
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
-    extras = {k: v for k, v in project["optional-dependencies"].items() if k not in ("test", "dev")}
+    extras = {
+        k: v
+        for k, v in project["optional-dependencies"].items()
+        if k not in ("test", "dev", "docs")
+    }
     installed = re.search(r"fmri\[(.*)\]", (PROJECT / "containers/install.sh").read_text())
     assert set(installed[1].split(",")) == set(extras)
     lines = (PROJECT / "containers/requirements.txt").read_text().splitlines()

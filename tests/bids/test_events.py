@@ -79,12 +79,12 @@ def test_found_events_clean_as_given_ones_wherever_the_study_goes(tmp_path, caps
     shutil.move(tmp_path / "a", tmp_path / "b")
     moved = Study(tmp_path / "b" / "prep", tmp_path / "b" / "out")
     add_events(tmp_path / "b" / "bids", BLOCKS.replace("tap", "press"))
-    assert apply_corrections(moved.correct(1).parent)["task"]["conditions"] == ["press"]
+    assert apply_corrections(moved.correct(1).parent)["task_effects"]["conditions"] == ["press"]
 
     shutil.rmtree(tmp_path / "b" / "bids")
     assert moved.clean("--mode", "local") == 0
     assert "1 up to date" in capsys.readouterr().out
-    assert apply_corrections(moved.correct(2).parent)["task"]["conditions"] == ["press"]
+    assert apply_corrections(moved.correct(2).parent)["task_effects"]["conditions"] == ["press"]
 
     assert moved.clean("--mode", "local", "--no-find-events") == 0
     assert "task" not in moved.record

@@ -9,7 +9,7 @@ from metaclean import Settings
 from metaclean.clean.regression import build_noise_model, remove_noise
 from metaclean.clean.temporal import spikes
 from metaclean.core.errors import InputError
-from metaclean.core.structures import SampleMask
+from metaclean.core.structures import OddVolumes
 from metaclean.io.bold import marked_dummy_scans
 from metaclean.layouts.plain import clean_layout
 from metaclean.workflows.confounds import gather_confounds
@@ -89,7 +89,7 @@ def test_real_tables_of_every_age(shared_data, tmp_path, name, dummies):
     layout = clean_layout(tmp_path / "bold.nii", tmp_path / "out.nii", confounds_file=path)
     displacement = table.filter(regex="(?i)framewise").iloc[:, 0]
     settings = Settings(confounds="motion6 wm global", fd_threshold=displacement.nlargest(4).mean())
-    design = gather_confounds(layout, settings, SampleMask(len(table), dummies), 2)
+    design = gather_confounds(layout, settings, len(table), OddVolumes(dummies), 2)
     assert marked_dummy_scans(path, len(table), path) == dummies
     censored = displacement[dummies:] > settings.fd_threshold
     np.testing.assert_array_equal(~design.volumes.kept[dummies:], censored)

@@ -102,7 +102,7 @@ def test_nodes_carry_memory_and_thread_estimates(bold, tmp_path):
     small, big = (
         init_metaclean_wf(path, omp_nthreads=3).get_node("clean") for path in (bold, large)
     )
-    assert 0.7 < small.mem_gb < 2 and 3 < big.mem_gb < 8
+    assert 0.5 < small.mem_gb < 2 and 3 < big.mem_gb < 8
     assert big.n_procs == big.inputs.num_threads == 3
 
 

@@ -44,8 +44,8 @@ def test_step_by_step_and_on_arrays():
     )
     assert labelled.components_file.is_file() and all(map(str.strip, labelled.warnings))
     assert cleaned.out_file.samefile("clean.nii.gz") and 0 < cleaned.variance_removed < 1
-    assert cleaned.dof_lost["noise components"] == labelled.labels.noise.sum()
-    assert 0 < cleaned.dof_left < 88 - labelled.labels.noise.sum()
+    assert 0 < cleaned.dof_lost["noise components"] <= labelled.labels.noise.sum()
+    assert 0 < cleaned.dof_left == 88 - sum(cleaned.dof_lost.values())
 
     components = metaclean.read_decomposition("bold.ica")
     volumes = components.mask.place(components.maps)

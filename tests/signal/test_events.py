@@ -81,13 +81,17 @@ def test_a_task_that_the_model_would_remove_is_kept(
     assert left(metaclean.run(bold, tmp_path, report=False).out_file) < 0.3
     result = metaclean.run(bold, tmp_path, events=events)
     assert left(result.out_file) > 0.95
-    assert result.record["task"]["effect_left"]["<faces>"] == pytest.approx(1, abs=0.05)
-    number = max(result.record["task"]["components"], key=lambda own: own["explained"])["component"]
+    assert result.record["task_effects"]["effect_left"]["<faces>"] == pytest.approx(1, abs=0.05)
+    number = max(result.record["task_effects"]["components"], key=lambda own: own["explained"])[
+        "component"
+    ]
     assert number not in result.record["noise_components"]
     assert "&lt;faces&gt;" in result.files.report_file.read_text()
 
     record = metaclean.apply_corrections(result.files.ica_dir, [number])
-    assert record["noise_components"] == [number] and record["task"]["conditions"] == ["<faces>"]
+    assert record["noise_components"] == [number] and record["task_effects"]["conditions"] == [
+        "<faces>"
+    ]
 
 
 def test_conditions_that_differ_only_in_spelling_are_joined_or_named(tmp_path, caplog):

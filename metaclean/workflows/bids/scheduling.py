@@ -25,6 +25,7 @@ from metaclean.workflows.bids.resources import Resources, memory_needed_gb
 from metaclean.workflows.bids.worker import Outcome, attempt
 
 _SHARED_DISK_DELAY_SECONDS = 30
+_HEADROOM_GB = 0.5  # Slurm kills at the limit, and a CUDA build of torch takes more
 _POLL_SECONDS = {"MultiProc": 0.05, "SLURM": 5}
 
 
@@ -107,7 +108,7 @@ def _node(job: Job, nthreads: int, resources: Resources) -> Node:
     node = Node(interface, name, n_procs=nthreads, mem_gb=mem_gb, overwrite=True)
     request = f"--cpus-per-task={nthreads}"
     if "--mem" not in resources.sbatch_args:
-        request += f" --mem={math.ceil(1024 * (resources.mem_gb or mem_gb))}"
+        request += f" --mem={math.ceil(1024 * (resources.mem_gb or mem_gb + _HEADROOM_GB))}"
     node.plugin_args = {"sbatch_args": f"{request} {shlex.join(resources.sbatch_words)}"}
     return node
 
