@@ -87,7 +87,7 @@ def test_found_events_clean_as_given_ones_wherever_the_study_goes(tmp_path, caps
     assert apply_corrections(moved.correct(2).parent)["task_effects"]["conditions"] == ["press"]
 
     assert moved.clean("--mode", "local", "--no-find-events") == 0
-    assert "task" not in moved.record
+    assert "task_effects" not in moved.record
     assert not moved.output("desc-metaclean_events.tsv").exists()
 
 

@@ -102,5 +102,5 @@ def test_real_tables_of_every_age(shared_data, tmp_path, name, dummies):
     [{"lowpass": 0.1}, {"highpass": 10, "lowpass": 100}, {"fd_threshold": 0}, {"threshold": 0.3}],
 )
 def test_senseless_settings_are_refused_at_once(values):
-    with pytest.raises(InputError, match=f"--{[*values][-1].replace('_', '-')}"):
+    with pytest.raises(InputError, match=f"^{[*values][-1]}: "):
         Settings(**values)

@@ -51,8 +51,8 @@ def clean_into(sample, out):
     ("shape", "name", "cause"),
     [
         ((30_000,) * 4, "bold.nii", "over the limit"),
-        ((300, 300, 300, 9000), "bold.nii", "truncated"),
-        ((300, 300, 300, 9000), "bold.nii.gz", "truncated"),
+        ((200, 200, 200, 9000), "bold.nii", "truncated"),
+        ((200, 200, 200, 9000), "bold.nii.gz", "truncated"),
     ],
 )
 def test_an_absurd_header_is_refused_under_a_memory_cap(shape, name, cause, tmp_path, monkeypatch):

@@ -97,7 +97,7 @@ def test_nodes_carry_memory_and_thread_estimates(bold, tmp_path):
     header.set_data_shape((91, 109, 91, 1200))
     header.set_data_offset(352)
     large = tmp_path / "large.nii"
-    large.write_bytes(header.binaryblock + bytes(4))
+    large.write_bytes(header.binaryblock + bytes(4) + np.ones(300_000, "f4").tobytes())  # a brain
     os.truncate(large, 352 + 4 * 91 * 109 * 91 * 1200)  # sparse, so it takes no room
     small, big = (
         init_metaclean_wf(path, omp_nthreads=3).get_node("clean") for path in (bold, large)

@@ -154,7 +154,7 @@ def test_a_visit_is_reviewed_as_one_and_each_run_stands_alone(visit, tmp_path, c
     assert main(["review", str(out), "--apply"]) == 0
     cleaned = sorted(out.glob("*_bold.nii.gz"))
     records = [json.loads(own.with_name(own.name[:-7] + ".json").read_text()) for own in cleaned]
-    assert ["task" in own for own in records] == [False, True]
+    assert ["task_effects" in own for own in records] == [False, True]
     results = [Result(*own) for own in zip(cleaned, "12", records, strict=True)]
     for path, (expected, kept) in zip(
         cleaned, joint_regression(visit.bolds, results, [1, 3]), strict=True

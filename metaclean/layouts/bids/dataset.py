@@ -20,7 +20,7 @@ _LAYOUT_FIELD = "MetacleanLayout"
 # validator misses some patterns that have * in the middle.
 _NOT_IN_BIDS = (
     *("logs/", "*.html", "*.png", "*.ica/", "group_*", "*_stat-coverage_bold.tsv", "*_nodes.tsv"),
-    "*_runs.json",
+    *("*_runs.json", "*_desc-metaclean_events.tsv"),
     *("*_bold.dtseries.nii", "*_bold.func.gii", "*_space-fsLR_*", "*_den-*", "*_hemi-*"),
     *(
         f"*_{suffix}.*"
