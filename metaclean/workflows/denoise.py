@@ -40,7 +40,7 @@ from metaclean.workflows.recording import (
     describe_visit,
     finish_warnings,
 )
-from metaclean.workflows.visit import Visit
+from metaclean.workflows.visit import Visit, visit_threads
 
 # Writes a layout's further files into the staging folder, and gives further fields of the record.
 Extras = Callable[[Path, Fit, LoadedRun | SurfaceRun], dict[str, Any]]
@@ -176,7 +176,7 @@ def denoise(
         return [*earlier, *images, *map(names.sidecar_path, images)]
 
     with (
-        limit_threads(nthreads),
+        limit_threads(visit_threads(layout, nthreads) if layout.runs else nthreads),
         noting_warnings() as warnings,
         staged_files(layout.folder, stale, check=lambda: ica and ica.check()) as staging,
     ):

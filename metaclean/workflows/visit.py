@@ -19,7 +19,7 @@ from metaclean.clean.visit import SharedWeights, Stretch, for_ica, own_columns, 
 from metaclean.core.errors import InputError
 from metaclean.core.masking import has_anatomy
 from metaclean.core.options.denoising import Settings
-from metaclean.core.runtime import log, noting_warnings
+from metaclean.core.runtime import current_threads, log, noting_warnings
 from metaclean.core.structures import Decomposition, Mask, OddVolumes, Run, SampleMask
 from metaclean.ica.pica import DEFAULT_MAX_COMPONENTS, IcaFit
 from metaclean.io.bold import MIN_VOXELS, LoadedRun, open_bold
@@ -49,6 +49,7 @@ from metaclean.workflows.fitting import (
 from metaclean.workflows.labelling import loading_classifier
 
 _LEAST_OVERLAP, _LEAST_LIKENESS = 0.5, 0.8
+_VOLUMES_IN_ALL_THREADS = 16_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,6 +218,12 @@ class Visit:
         return sorted(
             {own["component"]: own for own in judged}.values(), key=lambda own: own["component"]
         )
+
+
+def visit_threads(layout: Layout, nthreads: int | None) -> int:
+    """Each thread holds blocks as long as the visit, so a long one gets fewer unless asked."""
+    n_volumes = sum(open_bold(own.targets[0].source).n_volumes for own in layout.runs)
+    return nthreads or min(current_threads(), max(2, _VOLUMES_IN_ALL_THREADS // n_volumes))
 
 
 def _brain_of(loaded: LoadedRun | SurfaceRun) -> tuple[Mask, bool]:
