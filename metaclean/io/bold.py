@@ -200,7 +200,7 @@ def _automatic_mask(bold: ImageFile, preview: np.ndarray) -> tuple[Mask, bool]:
     """The brain, and whether there is more to clean outside it."""
     finite = np.nan_to_num(preview, posinf=0, neginf=0)
     mask = brain_mask(finite, bold.grid)
-    return mask, np.count_nonzero(finite[~mask.volume]) > _MAX_STRAY_SHARE * len(mask)
+    return mask, int(np.count_nonzero(finite[~mask.volume])) > _MAX_STRAY_SHARE * len(mask)
 
 
 def estimate_run_memory_gb(bold: Any, mask: Any = None) -> float:
