@@ -123,3 +123,10 @@ def test_images_and_arrays_serve_as_files_and_dummy_scans_add_no_motion(tmp_path
     assert sidecar["MeanFramewiseDisplacement"] == pytest.approx(0.1)
     kept = nib.Nifti1Image(image.get_fdata()[..., KEPT], image.affine)
     assert extract_connectome(kept, tmp_path, atlas=labels).matrix_file.read_text() == expected
+
+
+def test_a_confounds_table_without_motion_gives_no_displacement(tmp_path, spoiled, atlas):
+    table = (bold := spoiled()).with_name("sub-01_desc-confounds_timeseries.tsv")
+    pd.DataFrame({"global_signal": np.arange(80)}).to_csv(table, sep="\t", index=False)
+    files = extract_connectome(bold, tmp_path / "out", atlas=atlas)
+    assert json.loads(files.record_file.read_text()).get("MeanFramewiseDisplacement") is None

@@ -208,7 +208,7 @@ def test_one_label_does_not_answer_the_doubts_about_the_rest():
 def test_agreeing_never_removes_a_component_that_was_kept_for_the_task(files, serve):
     set_probabilities(files.ica_dir, [0.2, 0.2, 1, 1, 1, 1])
     follower = {"component": 1, "kept": True, "condition": "a", "explained": 0.5, "p": 1e-4}
-    edit_record(files.record_file, task={"components": [follower]})
+    edit_record(files.record_file, task_effects={"components": [follower]})
     components = page_data(metaclean.write_report(files.ica_dir))["components"]
     assert [own["predicted"] for own in components[:2]] == ["signal", "noise"]
     items = page_data(ask(serve(files.folder), "queue")[1])["items"]

@@ -19,7 +19,7 @@ from metaclean.core.options.declare import with_options
 from metaclean.core.options.denoising import DecomposeOptions
 from metaclean.core.runtime import limit_threads, log
 from metaclean.core.structures import SampleMask
-from metaclean.io.confounds import find_confounds
+from metaclean.io.confounds import find_confounds, has_column, read_confounds
 from metaclean.io.connectome import run_files
 from metaclean.io.connectome.atlas import SurfaceAtlas, load_atlas
 from metaclean.io.connectome.cohort import read_cohort
@@ -154,7 +154,9 @@ def _mean_displacement(
     options: ConnectomeOptions, record: Record | None, volumes: SampleMask
 ) -> float | None:
     """Over the steady volumes. Censored ones count, since their motion is the person's."""
-    motion = find_confounds(image_path(options.bold)) if options.motion is None else options.motion
+    motion = options.motion
+    if motion is None and (table := find_confounds(image_path(options.bold))):
+        motion = table if has_column(read_confounds(table), "rot_x") else None
     if motion is None and record and record.content["format_version"] > 1:
         return record.mean_fd
     motion = record.find("motion") if motion is None and record else motion
