@@ -8,8 +8,10 @@ model; networks that are not in it yet are trained first.
 """
 
 import argparse
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import count, islice
 from pathlib import Path
 
 import nibabel as nib
@@ -25,11 +27,15 @@ from metaclean.classify.inputs import network_inputs
 from metaclean.classify.model import Model
 from metaclean.classify.network import branch_logits
 from metaclean.classify.predict import make_batch, predict
+from metaclean.clean.regressors import cosine_drifts
 from metaclean.core.masking import tissue_level
 from metaclean.core.options.training import StageSettings
-from metaclean.core.structures import Decomposition, Grid, Mask
-from metaclean.io.classifier import load_model
+from metaclean.core.structures import Decomposition, Grid, Mask, Run
+from metaclean.io.bold import load_run
+from metaclean.io.classifier import load_model, save_model
 from metaclean.io.images import open_image, read_mask
+from metaclean.simulate.fit import fit_head
+from metaclean.simulate.planting import neural_source
 from metaclean.training.adaptation import Site
 from metaclean.training.cache import CachedRun, cache_runs
 from metaclean.training.calibration import calibrated
@@ -55,6 +61,7 @@ class LeftOut:
     model: Model
     originals: list[tuple[Decomposition, np.ndarray]]
     variants: list[CachedRun]
+    folders: list[Path]
 
 
 def left_out_sources(data: Path, trainer: Trainer) -> Iterator[LeftOut]:
@@ -72,7 +79,8 @@ def left_out_sources(data: Path, trainer: Trainer) -> Iterator[LeftOut]:
         ]
         source = fold.test[0].origin.source
         variants = [run for run in runs if run.is_derived and run.origin.source == source]
-        yield LeftOut(pretrained, model, originals, variants)
+        folders = sorted({(data / run.origin.name).parent for run in fold.test})
+        yield LeftOut(pretrained, model, originals, variants, folders)
 
 
 def transformed(found: Decomposition, change: Callable[..., nib.Nifti1Image]) -> Decomposition:
@@ -173,6 +181,47 @@ def planted(sources: list[LeftOut]) -> None:
     print(labelled.groupby(["filter", "target"]).removed.agg(["size", "mean"]).round(3))
 
 
+def cleaned(sources: list[LeftOut], n_repeats: int = 4) -> None:
+    """Plant 12 sources of 2 SDs at a time, and see what ``metaclean run`` leaves of them."""
+    rows, rng = [], np.random.default_rng(0)
+    for source in sources:
+        for folder in source.folders:
+            run = load_run(folder / "bold.nii.gz", folder / "mask.nii.gz", dummy_scans=0).run
+            head, n_volumes = fit_head(run.series.mean(axis=0), run.mask), len(run.series)
+            assert head
+            drifts = np.column_stack([np.ones(n_volumes), cosine_drifts(n_volumes, run.t_r, 100)])
+            unit = np.median(
+                (run.series - drifts @ np.linalg.pinv(drifts) @ run.series).std(axis=0)
+            )
+            for _ in range(n_repeats):
+                drawn = filter(
+                    None, (neural_source(head, rng, n_volumes, run.t_r) for _ in count())
+                )
+                plants = list(islice(drawn, 12))
+                series = run.series + 2 * unit * sum(np.outer(p.course, p.values) for p in plants)
+                after = cleaned_series(replace(run, series=series), source.model)
+                for plant in plants:
+                    effect = np.linalg.pinv(np.column_stack([plant.course, drifts]))[0]
+                    core = plant.values * (plant.values > 0.5)
+                    kept = (effect @ after @ core) / (effect @ series @ core)
+                    rows.append((plant.place, plant.design, kept, kept < 0.5))
+    table = pd.DataFrame(rows, columns=["region", "design", "kept", "erased"]).assign(all="all")
+    for key in ("region", "design", "all"):
+        columns = {"n": ("kept", "size"), "kept": ("kept", "mean"), "erased": ("erased", "sum")}
+        print(table.groupby(key).agg(**columns).round(3))
+
+
+def cleaned_series(run: Run, model: Model) -> np.ndarray:
+    with tempfile.TemporaryDirectory() as scratch:
+        bold, mask, model_file = (Path(scratch, name) for name in ("bold.nii", "mask.nii", "model"))
+        volumes = np.moveaxis(run.mask.place(run.series.astype("f4")), 0, -1)
+        nib.save(nib.Nifti1Image(volumes, run.mask.grid.affine), bold)
+        nib.save(nib.Nifti1Image(run.mask.volume.astype("u1"), run.mask.grid.affine), mask)
+        save_model(model_file, model)
+        result = metaclean.run(bold, scratch, mask=mask, tr=run.t_r, model=model_file, report=False)
+        return open_image(result.files.out_file).read(run.mask)
+
+
 def adaptation(sources: list[LeftOut], n_labels: int = 10, n_draws: int = 5) -> None:
     """Errors on a source's other components, summed over the sources, as the mean of the draws."""
     rows = []
@@ -194,11 +243,11 @@ def adaptation(sources: list[LeftOut], n_labels: int = 10, n_draws: int = 5) -> 
     print(table.groupby(["domain", "setting"], sort=False).sum().unstack().round(1).to_string())
 
 
-def drawn_labels(targets: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def drawn_labels(targets: np.ndarray, n_labels: int, rng: np.random.Generator) -> np.ndarray:
     """At random, until they hold the two of each class that ``adapt`` asks for."""
     while True:
         given = np.full_like(targets, UNLABELLED)
-        chosen = rng.choice(np.flatnonzero(targets >= 0), count, replace=False)
+        chosen = rng.choice(np.flatnonzero(targets >= 0), n_labels, replace=False)
         given[chosen] = targets[chosen]
         if min((given == SIGNAL).sum(), (given == NOISE).sum()) >= 2:
             return given
@@ -221,7 +270,7 @@ def group_networks(folder: Path, model: Model) -> None:
 
 
 def main() -> None:
-    checks = {check.__name__: check for check in (planted, adaptation, stability)}
+    checks = {check.__name__: check for check in (planted, cleaned, adaptation, stability)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", default=Path("../shared/data"))
     parser.add_argument("--work-dir", type=Path, required=True)
