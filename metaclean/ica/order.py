@@ -8,7 +8,7 @@ from metaclean.core.structures import Mask
 from metaclean.ica.normalise import column_squares
 
 _SMOOTHNESS_VOXELS = 12_000
-_MOST_OVER_REST = 3
+_LEAST_SHARE_KEPT = 0.6
 
 
 def independent_voxels(series: np.ndarray, mask: Mask) -> float:
@@ -42,13 +42,14 @@ def noise_spectrum(n_values: int, n_samples: float) -> np.ndarray:
     return np.interp(1 - np.arange(1, n_values + 1) / (n_values + 1), cumulative, points)
 
 
-def estimate_order(eigenvalues: np.ndarray, n_samples: float) -> int:
+def estimate_order(eigenvalues: np.ndarray, n_samples: float, is_filtered: bool = False) -> int:
     """The first peak of the evidence, in the form that MELODIC uses, so that orders agree."""
     raw = eigenvalues[:-2]
     raw = raw[raw > 1e-6 * raw[0]]  # filtering and regression leave exact zeros
-    # A few huge directions, as from a step or a spike, would use up the whole 98% themselves.
-    bounded = np.minimum(raw, _MOST_OVER_REST * raw[3:].sum()) if len(raw) > 3 else raw
-    n_kept = int((np.cumsum(bounded) / bounded.sum() < 0.98).sum())
+    n_kept = int((np.cumsum(raw) / raw.sum() < 0.98).sum())
+    if not is_filtered:  # otherwise the small eigenvalues are the filter's, and not noise
+        # Heavy motion or a spike would use up the whole 98% itself, and leave no noise in view.
+        n_kept = max(n_kept, int(_LEAST_SHARE_KEPT * len(raw)))
     n_kept = n_kept if n_kept >= 3 else len(raw) // 2
     values = np.sort(raw / noise_spectrum(len(raw), n_samples))[::-1][:n_kept]
     if n_kept < 3:

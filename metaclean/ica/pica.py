@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metaclean.clean.temporal import is_low_passed
 from metaclean.core.errors import InputError
 from metaclean.core.parallel import serial_blas
 from metaclean.core.runtime import log
@@ -39,7 +40,8 @@ def probabilistic_ica(run: Run, dim: int = 0, seed: int = 0) -> IcaFit:
         raise InputError("--dim", cause, "Give fewer, or leave it out")
     estimated, order = None, dim
     if dim <= 0:
-        estimated = estimate_order(values, independent_voxels(series, run.mask))
+        is_filtered = is_low_passed(vectors[:, : n_volumes // 8 + 1])
+        estimated = estimate_order(values, independent_voxels(series, run.mask), is_filtered)
         order = min(estimated, -dim or DEFAULT_MAX_COMPONENTS, rank)
     log.info("Finding %d components", order)
 

@@ -64,7 +64,7 @@ def test_they_stay_out_of_the_fit_by_every_route(
         assert warning in caplog.text and warning.lower().split("'")[0] in page
 
 
-def test_one_huge_direction_does_not_collapse_the_order():
+def test_huge_directions_do_not_collapse_the_order():
     rng = np.random.default_rng(0)
     data = (
         rng.normal(size=(100, 20_000))
@@ -72,7 +72,8 @@ def test_one_huge_direction_does_not_collapse_the_order():
     )
     values = np.linalg.eigvalsh(np.cov(data))[::-1]
     assert estimate_order(values, 20_000) == 12
-    assert estimate_order(values * np.append(1e4, np.ones(99)), 20_000) == 12
+    for count in (1, 8):
+        assert estimate_order(values * np.where(np.arange(100) < count, 1e3, 1), 20_000) == 12
 
 
 @pytest.mark.parametrize("mm", [0, 3])
