@@ -31,7 +31,7 @@ _TASK_BAR = 5  # the z² from which a task's effect is set aside
 _OWN_SHARE = 0.3  # of the evidence at a point; the rest is its neighbours'
 _BOLD_HZ, _BOLD_PENALTY = 0.08, 15
 _N_SLOW_PROBES, _N_FAST_PROBES = 24, 8
-_SOLVER_STEPS = 8
+_SOLVER_STEPS = (8, 20, 30)  # by scale: broad noise is more collinear, and has fewer points
 _CACHED_VALUES = 2**16
 
 
@@ -193,7 +193,7 @@ def _fit_scale(
 
     nearby = scales.around(squares(readings), scale)
     own_share = _OWN_SHARE if scales.has_neighbours else 1
-    lost = np.empty(len(readings), np.float32)
+    lost, steps = np.empty(len(readings), np.float32), _SOLVER_STEPS[scale]
 
     def solve(points: slice) -> None:
         own = own_share * squares(readings[points])
@@ -201,7 +201,7 @@ def _fit_scale(
         errors = pooled[:, count:] @ model.errors
         excess = np.maximum(pooled[:, :count] - prior.bar * errors[:, :count], 0)
         rate = prior.gain / (errors[:, count:] + 1e-12)
-        weights, held_back = _ridge(model.gram, readings[points, :count], rate * excess)
+        weights, held_back = _ridge(model.gram, readings[points, :count], rate * excess, steps)
         # A larger weight also loosens its own penalty, which costs freedom too (Stein, 1981).
         loosening = 2 * own[:, :count] * rate * model.gram.diagonal() * (excess > 0)
         passed = 1 - held_back + loosening * held_back**2
@@ -213,7 +213,7 @@ def _fit_scale(
 
 
 def _ridge(
-    gram: np.ndarray, plain: np.ndarray, variance: np.ndarray
+    gram: np.ndarray, plain: np.ndarray, variance: np.ndarray, steps: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Solve (G + 1/variance) w = G plain in every row at once, by conjugate gradients.
 
@@ -224,7 +224,7 @@ def _ridge(
     residual = scale * (plain @ gram)
     solution, direction = np.zeros_like(residual), residual.copy()
     size = np.einsum("ij,ij->i", residual, residual)
-    for _ in range(_SOLVER_STEPS):
+    for _ in range(steps):
         product = (scale * direction) @ gram
         product *= scale
         product += held_back * direction

@@ -41,7 +41,7 @@ def test_the_solver_gives_the_ridge_regression(seed):
     gram, variance = courses.T @ courses, rng.lognormal(-3, 2, plain.shape)
     rows = zip(plain, variance, strict=True)
     expected = [np.linalg.solve(gram + np.diag(1 / own), gram @ row) for row, own in rows]
-    np.testing.assert_allclose(local._ridge(gram, plain, variance)[0], expected, atol=1e-6)
+    np.testing.assert_allclose(local._ridge(gram, plain, variance, 8)[0], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("on_surface", [False, True])
