@@ -85,7 +85,7 @@ def check(folder: Path, out: Path) -> bool:
 def timed(folder: Path, out: Path, options: list[str]) -> float:
     start = time.perf_counter()
     command = [sys.executable, "-m", "metaclean", "bids", folder / "fmriprep", out, "participant"]
-    status = subprocess.run([*command, *options], check=False).returncode
+    status = subprocess.run([*command, "--mode", "soft", *options], check=False).returncode
     assert status == 1, "the broken runs must make the exit status 1"
     return time.perf_counter() - start
 
