@@ -9,7 +9,8 @@ import numpy as np
 from nibabel.orientations import io_orientation
 
 from metaclean.classify import ARCHITECTURE, FIRST_ARCHITECTURE
-from metaclean.classify.measures import blurred, measure, mirrored_spectrum
+from metaclean.classify.measures import blurred, measure
+from metaclean.clean.temporal import mirrored_spectrum
 from metaclean.core.masking import has_anatomy, tissue_level
 from metaclean.core.parallel import map_ordered
 from metaclean.core.structures import Decomposition, Grid, Mask

@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from metaclean.classify.peaks import N_PEAK_MEASURES, peak_measures
+from metaclean.clean.temporal import mirrored_spectrum
 from metaclean.core.parallel import map_ordered
 
 N_TEMPORAL, N_WITHOUT_PEAKS = 68, 172
@@ -28,11 +29,6 @@ def _moments(columns: np.ndarray) -> list[np.ndarray]:
     z = _z_scores(columns)
     cubes = z * z * z
     return [np.arcsinh(cubes.mean(axis=0)), np.log((cubes * z).mean(axis=0) + 0.1)]
-
-
-def mirrored_spectrum(columns: np.ndarray) -> np.ndarray:
-    """Of each column followed by its reverse, so that its two ends make no jump."""
-    return np.fft.rfft(np.concatenate([columns, columns[::-1]]), axis=0)
 
 
 def _waveform(columns: np.ndarray, t_r: float) -> np.ndarray:

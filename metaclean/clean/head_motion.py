@@ -23,7 +23,7 @@ def residual_motion_mm(series: np.ndarray, mask: Mask) -> float:
     voxels = inside[:: max(1, len(inside) // _SAMPLED_VOXELS)]
     if len(voxels) < 100:
         return 0.0
-    places = np.stack(np.unravel_index(mask.index[voxels], mask.grid.shape, order="F"), 1)
+    places = mask.voxel_indices()[voxels]
     arms = (places - places.mean(axis=0)) * mask.grid.voxel_mm / HEAD_RADIUS_MM
     effects = np.column_stack([gradient[voxels], np.cross(arms, gradient[voxels]), mean[voxels]])
     sample = series[:, voxels].astype(float)

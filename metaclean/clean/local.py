@@ -140,10 +140,8 @@ def _read(model: LocalModel, series: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """(voxels, readers) in units of each voxel's residual, so that neighbours can be pooled."""
     readings = np.empty((series.shape[1], model.readers.shape[1]), np.float32)
     residual_sd = np.empty(series.shape[1], np.float32)
-    fitted, stacked = (
-        model.basis.any(axis=1),
-        np.hstack([model.readers, model.basis])[model.basis.any(axis=1)],
-    )
+    fitted = model.basis.any(axis=1)
+    stacked = np.hstack([model.readers, model.basis])[fitted]
 
     def read(voxels: slice) -> None:
         block = series[fitted, voxels]

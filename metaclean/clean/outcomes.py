@@ -61,9 +61,7 @@ def compare_cleanings(
 
 
 def _places_mm(mask: Mask) -> np.ndarray:
-    return (
-        np.stack(np.unravel_index(mask.index, mask.grid.shape, order="F"), 1) * mask.grid.voxel_mm
-    )
+    return mask.voxel_indices() * mask.grid.voxel_mm
 
 
 def _patch(tissue: Mask) -> Mask:

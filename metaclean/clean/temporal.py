@@ -17,19 +17,22 @@ def fast_cosines(n_volumes: int, t_r: float, cutoff: float) -> np.ndarray:
     return np.cos(np.pi * np.outer(np.arange(n_volumes) + 0.5, orders) / n_volumes)
 
 
+def mirrored_spectrum(columns: np.ndarray) -> np.ndarray:
+    """Of each column followed by its reverse, so that its two ends make no jump."""
+    return np.fft.rfft(np.concatenate([columns, columns[::-1]]), axis=0)
+
+
 def filter_columns(
     columns: np.ndarray, t_r: float, gain: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
-    """Scale each frequency by ``gain(Hz)``. Mirroring keeps the ends from making a step."""
-    count = len(columns)
-    spectrum = np.fft.rfft(np.vstack([columns, columns[::-1]]), axis=0)
+    """Scale each frequency by ``gain(Hz)``."""
+    count, spectrum = len(columns), mirrored_spectrum(columns)
     return np.fft.irfft(spectrum * gain(np.fft.rfftfreq(2 * count, t_r))[:, None], axis=0)[:count]
 
 
 def is_low_passed(columns: np.ndarray) -> bool:
     """Whether the columns lack the top third of their spectrum, as after a low-pass filter."""
-    mirrored = np.vstack([columns, columns[::-1]])  # so that the ends make no step
-    power = np.abs(np.fft.rfft(mirrored, axis=0)[1:]) ** 2
+    power = np.abs(mirrored_spectrum(columns)[1:]) ** 2
     return bool((power[2 * len(power) // 3 :].sum(axis=0) < 0.01 * power.sum(axis=0)).all())
 
 

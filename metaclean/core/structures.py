@@ -49,6 +49,10 @@ class Mask:
     def __len__(self) -> int:
         return len(self.index)
 
+    def voxel_indices(self) -> np.ndarray:
+        """(voxels, 3): each voxel's i, j and k."""
+        return np.column_stack(np.unravel_index(self.index, self.grid.shape, order="F"))
+
     def pick(self, volume: np.ndarray) -> np.ndarray:
         """(x, y, z) -> (voxels,)"""
         return volume.ravel(order="F")[self.index]

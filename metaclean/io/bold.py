@@ -39,6 +39,10 @@ class LoadedRun:
     non_finite_voxels: int
     odd: OddVolumes
 
+    @property
+    def series(self) -> np.ndarray:
+        return self.run.series
+
 
 def open_bold(source: Any) -> ImageFile:
     bold = source if isinstance(source, ImageFile) else open_image(source)

@@ -35,7 +35,7 @@ def simulate_task_run(seed: int = 0) -> TaskSimulation:
     run, rng = rest.run, np.random.default_rng(seed)
     run.series[:] += rest.part(signal=True)  # twice as strong, to be found in so short a run
     n_volumes, grid = len(run.series), run.mask.grid
-    indices = np.column_stack(np.unravel_index(run.mask.index, grid.shape, order="F"))
+    indices = run.mask.voxel_indices()
     places = indices @ grid.affine[:3, :3].T + grid.affine[:3, 3]
 
     onsets = range(_BLOCK_S, int(n_volumes * run.t_r) - _BLOCK_S, _CYCLE_S)

@@ -87,7 +87,7 @@ def _resampled(values: np.ndarray, mask: Mask, rng: np.random.Generator) -> tupl
 
 def _smoothed(values: np.ndarray, mask: Mask, fwhm: float) -> np.ndarray:
     """Of (voxels, images). Matrix products are several times as fast as scipy's filter."""
-    voxels = np.array(np.unravel_index(mask.index, mask.grid.shape, order="F"))
+    voxels = mask.voxel_indices().T
     voxels -= voxels.min(axis=1, keepdims=True)
     shape = voxels.max(axis=1) + 1
     box = np.zeros((*shape, values.shape[1]), np.float32)
@@ -120,7 +120,7 @@ def vary_space(
 
 def _bias_field(mask: Mask, rng: np.random.Generator) -> np.ndarray:
     """An array of small coils: bright near the scalp, and brighter on some sides."""
-    voxels = np.array(np.unravel_index(mask.index, mask.grid.shape, order="F")).T
+    voxels = mask.voxel_indices()
     squared_radius = (((voxels - voxels.mean(axis=0)) * mask.grid.voxel_mm / 75) ** 2).sum(axis=1)
     uneven = mask.pick(random_field(rng, mask.grid, 40))
     return np.exp(rng.uniform(0, 0.8) * squared_radius + rng.uniform(0.1, 0.3) * uneven, dtype="f4")

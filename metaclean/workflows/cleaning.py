@@ -29,7 +29,7 @@ class CleanedRun:
     def __init__(self, fit: Fit, loaded: LoadedRun | SurfaceRun) -> None:
         self.fit, self.loaded = fit, loaded
         volume = loaded if isinstance(loaded, LoadedRun) else None
-        self.series = volume.run.series if volume else loaded.series  # type: ignore[union-attr]
+        self.series = loaded.series
         self.brain = volume.run.mask if volume else None
         self._is_streamed = bool(volume and not volume.is_complete)
         self._written = None if self._is_streamed else self.brain

@@ -156,7 +156,7 @@ def fit_given_components(layout: Layout, settings: Settings) -> tuple[Fit, Loade
     if t_r is None and (settings.highpass or settings.lowpass or len(layout.events)):
         t_r = require_tr(file)
     loaded, odd = load_for_cleaning(file, target.mask, t_r, dummy_scans, find_odd)
-    series = loaded.series if isinstance(loaded, SurfaceRun) else loaded.run.series
+    series = loaded.series
     confounds = gather_confounds(layout, settings, file.n_volumes, odd, t_r, series)
     if ica_dir and not odd.steps and is_of_another_run(mixing[dummy_scans:], series[dummy_scans:]):
         cause = f"its time courses do not come from {file.path}"
